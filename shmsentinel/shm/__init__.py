@@ -1,0 +1,1 @@
+"""The shared segment and the structures in it. Nothing here knows about rules."""

@@ -1,0 +1,1 @@
+# Marks atomics.py as compiled. Its C side is intrinsics.pxd.
