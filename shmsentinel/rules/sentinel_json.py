@@ -1,0 +1,63 @@
+"""Rules in Sentinel's JSON format."""
+
+import difflib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from shmsentinel.errors import ConfigError
+from shmsentinel.rules import decoding, model
+from shmsentinel.rules.model import AnyRule
+
+KINDS: dict[str, type[AnyRule]] = {
+    "flow": model.FlowRule,
+    "degrade": model.DegradeRule,
+    "defaultDegrade": model.DegradeRule,
+    "system": model.SystemRule,
+    "authority": model.AuthorityRule,
+    "paramFlow": model.ParamFlowRule,
+}
+
+
+def read(path: Path, kind: str) -> list[AnyRule]:
+    return decode(decoding.read_text(path), kind, str(path))
+
+
+def decode(text: str, kind: str, place: str) -> list[AnyRule]:
+    try:
+        data = msgspec.json.decode(text)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise ConfigError(f"{place}: {error}") from None
+    return convert(data, kind, place)
+
+
+def convert(data: Any, kind: str, place: str) -> list[AnyRule]:
+    """Return the rules of one kind. One invalid rule refuses them all."""
+    if not isinstance(data, list):
+        raise ConfigError(f"{place}: expected a JSON array of {kind} rules")
+    return [_rule(each, kind, f"{place}: {kind} rule {n}") for n, each in enumerate(data, 1)]
+
+
+def _rule(data: Any, kind: str, place: str) -> AnyRule:
+    if isinstance(data, dict):
+        # Exports carry fields of the dashboard's own, so only a near miss is taken for a typo.
+        known = {each.lower(): each for each in KINDS[kind].__struct_encode_fields__}
+        for key in data.keys() - known.values():
+            if close := difflib.get_close_matches(key.lower()[:80], known, 1, 0.8):
+                raise ConfigError(
+                    f"{place}: unknown key {key!r}. Did you mean `{known[close[0]]}`?"
+                )
+        data = _without_nulls(data)
+        if not str(data.get("limitApp", "")).strip():
+            data.pop("limitApp", None)
+        if isinstance(data.get("clusterConfig"), dict):
+            data["clusterConfig"] = _without_nulls(data["clusterConfig"])
+    rule: AnyRule = decoding.convert(data, KINDS[kind], place)
+    if kind == "defaultDegrade" and rule.resource != "*":
+        raise ConfigError(f'{place}: `resource` must be "*"')
+    return rule
+
+
+def _without_nulls(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if value is not None}
