@@ -1,0 +1,22 @@
+"""The command group. Each command has a module of its own."""
+
+from typing import Any
+
+import click
+
+from shmsentinel.cli.inspect import inspect
+from shmsentinel.errors import ConfigError, SegmentError
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (ConfigError, SegmentError, TimeoutError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=Commands, commands=[inspect])
+@click.version_option(package_name="shmsentinel")
+def main() -> None:
+    """See and manage the limits that a server's workers share."""

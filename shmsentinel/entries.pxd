@@ -1,0 +1,39 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from shmsentinel.contexts cimport Context, Contexts
+from shmsentinel.engine cimport Engine, Generation
+from shmsentinel.shm cimport intrinsics as atomics
+from shmsentinel.slots.chain cimport Chain
+from shmsentinel.slots.check cimport Call, Check
+
+cdef Contexts CONTEXTS
+cdef int64_t NEW, OPEN, CLOSED, UNTRACED
+
+
+cdef class Entry(Call):
+    cdef Engine engine
+    cdef Generation generation
+    cdef Chain chain
+    cdef readonly str resource
+    cdef object errors, ignore
+    cdef int64_t state, outer_node
+    cdef bint inbound
+
+    cdef void prepare(self, Engine engine, str resource) noexcept
+    @cython.locals(context=Context, chain=Chain)
+    cdef Chain find_chain(self)
+    cdef Check decide(self)
+    cdef double pause_s(self) noexcept
+    @cython.locals(refuser=Check)
+    cdef double step(self) except -1
+    @cython.locals(retry_ns=int64_t)
+    cdef object blocked(self, Check refuser)
+    cdef void trace(self, Chain chain)
+    @cython.locals(seconds=double)
+    cpdef Entry enter(self)
+    cdef list refundable(self)
+    cdef void give_back(self, Check check)
+    cdef void abandon(self)
+    cpdef void exit(self, object error=*)
+    cdef void judge(self, object error)

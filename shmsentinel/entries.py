@@ -1,0 +1,198 @@
+"""An entry: one call's way through a chain, from the decision to the exit."""
+
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import TracebackType
+from typing import Any, Self
+
+from shmsentinel.blocked import BlockedError
+from shmsentinel.contexts import CONTEXTS as SHARED_CONTEXTS
+from shmsentinel.engine import Engine, Generation
+from shmsentinel.shm import atomics
+from shmsentinel.slots.chain import Chain
+from shmsentinel.slots.check import Call, Check
+
+Types = type[BaseException] | tuple[type[BaseException], ...]
+Errors = Types | Callable[[BaseException], bool] | None
+
+CONTEXTS = SHARED_CONTEXTS
+NEW = 0
+OPEN = 1
+CLOSED = 2
+UNTRACED = -2
+
+# The call tree's node of the enclosing entry. Only a chain's first few calls read or set it.
+enclosing: ContextVar[int] = ContextVar("shmsentinel.enclosing", default=-1)
+
+
+class Entry(Call):
+    """Use it with `with` or `async with`. Entering decides, and raises BlockedError."""
+
+    def prepare(self, engine: Engine, resource: str) -> None:
+        self.clear()
+        self.slot = None
+        self.engine = engine
+        self.resource = resource
+        self.inbound = False
+        self.errors: Errors = None
+        self.ignore: Types | None = None
+        self.generation: Generation = None  # type: ignore[assignment]  # set by `step`
+        self.chain: Chain | None = None  # None after admission: there is nothing to exit
+        self.state = NEW
+        self.outer_node = UNTRACED
+
+    def find_chain(self) -> Chain | None:
+        context = CONTEXTS.current()
+        chain = self.generation.chain(self.resource, context, self.inbound)
+        return None if chain.is_route and self.resource in context.charged else chain
+
+    def decide(self) -> Check | None:
+        """Make one attempt. Return the check that refuses, or None."""
+        self.now_ns = self.engine.now_ns()
+        self.generation = self.engine.generation
+        self.pause_ns = self.wait_ns = 0
+        try:
+            self.chain = self.find_chain()
+            return None if self.chain is None else self.chain.admit(self)
+        except Exception as error:
+            self.chain = None
+            self.pause_ns = self.wait_ns = 0
+            self.generation.report_fault(error)
+            return None
+
+    def pause_s(self) -> float:
+        self.began_ns = self.began_ns or self.now_ns
+        self.receipts = None
+        return self.pause_ns / 1e9
+
+    def step(self) -> float:
+        """Return the seconds to sleep before the next step, or 0 when the call may go ahead."""
+        if self.state != NEW:
+            return 0
+        refuser = self.decide()
+        if refuser is not None:
+            if self.pause_ns:
+                return self.pause_s()
+            self.state = CLOSED
+            raise self.blocked(refuser)
+        self.state = OPEN
+        if self.chain is not None and self.chain.untraced:
+            self.trace(self.chain)
+        return self.wait_ns / 1e9 if self.wait_ns and not self.generation.clock.is_manual() else 0
+
+    def blocked(self, refuser: Check) -> BlockedError:
+        assert self.chain is not None
+        retry_ns = self.chain.retry_ns(self, refuser)
+        retry_after = None if retry_ns < 0 else retry_ns / 1e9
+        return BlockedError(refuser.resource, refuser.rule, refuser.reason, retry_after)
+
+    def trace(self, chain: Chain) -> None:
+        chain.untraced -= 1
+        if chain.tree_node >= 0:
+            self.outer_node = enclosing.get()
+            self.generation.member.region.set_parent(chain.tree_node, self.outer_node)
+            enclosing.set(chain.tree_node)
+
+    def enter(self) -> Self:
+        """Decide, and sleep if a rule paces the call. Pair it with `exit`."""
+        if self.state != NEW:
+            raise RuntimeError("an entry is good for one call; make another")
+        try:
+            while seconds := self.step():
+                time.sleep(seconds)
+        except BaseException:
+            self.abandon()
+            raise
+        return self
+
+    async def __aenter__(self) -> Self:
+        if self.state != NEW:
+            raise RuntimeError("an entry is good for one call; make another")
+        try:
+            while seconds := self.step():
+                import asyncio  # here, so that sync workers never load it
+
+                await asyncio.sleep(seconds)
+        except BaseException:
+            self.abandon()
+            raise
+        return self
+
+    def fail(self) -> None:
+        """Count the call as an error though it raises nothing."""
+        self.failed = True
+
+    def refund(self) -> None:
+        """Give back the quota that this open entry took from rate limits."""
+        for check in self.refundable():
+            self.give_back(check)
+
+    def refundable(self) -> list[Check]:
+        checks = self.chain.checks if self.state == OPEN and self.chain is not None else []
+        return [check for check in checks if check.takes and not check.holds]
+
+    def give_back(self, check: Check) -> None:
+        if self.receipt(check) is not self:
+            check.refund(self)
+            self.keep(check, self)
+
+    def abandon(self) -> None:
+        self.abandoned = True
+        self.exit(None)
+
+    def exit(self, error: BaseException | None = None) -> None:
+        """End the call. A second exit does nothing, nor does one in a forked child."""
+        if self.state != OPEN:
+            return
+        self.state = CLOSED
+        if self.chain is None or not atomics.load(self.generation.own_at):
+            return
+        try:
+            try:
+                if error is not None:
+                    self.judge(error)
+            finally:
+                self.exit_ns = self.generation.clock.now_ns()
+                self.chain.exit(self)
+            if self.outer_node != UNTRACED:
+                enclosing.set(self.outer_node)
+        except Exception as fault:
+            self.generation.report_fault(fault)
+
+    def judge(self, error: BaseException) -> None:
+        """Decide what an exception says about the resource."""
+        errors: Any = self.errors
+        if isinstance(error, (BlockedError, GeneratorExit, KeyboardInterrupt)) or (
+            type(error).__name__ in ("CancelledError", "Cancelled", "GreenletExit")
+        ):
+            self.abandoned = True
+        elif self.ignore is not None and isinstance(error, self.ignore):
+            pass
+        elif errors is None:
+            self.failed = True
+        elif isinstance(errors, (type, tuple)):
+            self.failed |= isinstance(error, errors)
+        else:
+            self.failed |= bool(errors(error))
+
+    def __enter__(self) -> Self:
+        return self.enter()
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+        /,
+    ) -> None:
+        self.exit(error)
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+        /,
+    ) -> None:
+        self.exit(error)

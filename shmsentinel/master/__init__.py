@@ -1,0 +1,1 @@
+"""The one master process of a segment. Workers keep limiting without it."""

@@ -1,0 +1,1 @@
+"""What the WSGI and ASGI middleware share: routes, client keys and responses."""
