@@ -10,6 +10,7 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
 
 if sys.platform != "linux" or sys.maxsize < 2**32 or sys.implementation.name != "cpython":
     sys.exit("shmsentinel needs CPython on 64-bit Linux. Elsewhere, run it in a Linux container.")
@@ -19,7 +20,19 @@ flags = ["-O2", "-g0", "-fno-plt"] + (["-mcx16"] if platform.machine() == "x86_6
 sources = [pxd.with_suffix(".py") for pxd in sorted(Path("shmsentinel").rglob("*.pxd"))]
 cores = len(os.sched_getaffinity(0))
 
+
+class BuildWithHook(build_py):
+    """Adds the start-up hook that shmsentinel/limits_hook.py describes."""
+
+    def run(self):
+        super().run()
+        Path(self.build_lib).mkdir(parents=True, exist_ok=True)
+        self.copy_file("shmsentinel/limits_hook.py", f"{self.build_lib}/_shmsentinel_limits.py")
+        Path(self.build_lib, "shmsentinel_limits.pth").write_text("import _shmsentinel_limits\n")
+
+
 setup(
+    cmdclass={"build_py": BuildWithHook},
     ext_modules=cythonize(
         [
             Extension(".".join(path.with_suffix("").parts), [str(path)], extra_compile_args=flags)

@@ -5,6 +5,7 @@ import sys
 if sys.platform != "linux":
     raise ImportError("shmsentinel runs on Linux only. Elsewhere, run it in a Linux container.")
 
+from shmsentinel import limits_hook as _limits_hook  # noqa: F401
 from shmsentinel.api import DEFAULT as _DEFAULT
 from shmsentinel.blocked import BlockedError
 from shmsentinel.contexts import context

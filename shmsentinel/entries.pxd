@@ -26,14 +26,16 @@ cdef class Entry(Call):
     cdef Check decide(self)
     cdef double pause_s(self) noexcept
     @cython.locals(refuser=Check)
-    cdef double step(self) except -1
+    cpdef double step(self) except -1
     @cython.locals(retry_ns=int64_t)
     cdef object blocked(self, Check refuser)
     cdef void trace(self, Chain chain)
     @cython.locals(seconds=double)
     cpdef Entry enter(self)
-    cdef list refundable(self)
+    cdef void check_unused(self)
+    cdef bint is_open(self) noexcept
     cdef void give_back(self, Check check)
     cdef void abandon(self)
     cpdef void exit(self, object error=*)
+    cdef void leave(self, Chain chain)
     cdef void judge(self, object error)

@@ -96,28 +96,41 @@ class Entry(Call):
 
     def enter(self) -> Self:
         """Decide, and sleep if a rule paces the call. Pair it with `exit`."""
-        if self.state != NEW:
-            raise RuntimeError("an entry is good for one call; make another")
+        self.check_unused()
+        seconds = self.step()
         try:
-            while seconds := self.step():
+            while seconds:
                 time.sleep(seconds)
+                seconds = self.step()
         except BaseException:
             self.abandon()
             raise
         return self
+
+    async def wait(self, seconds: float) -> None:
+        """Take the remaining steps without blocking the event loop."""
+        import asyncio  # here, so that sync workers never load it
+
+        try:
+            while seconds:
+                await asyncio.sleep(seconds)
+                seconds = self.step()
+        except BaseException:
+            self.abandon()
+            raise
 
     async def __aenter__(self) -> Self:
+        self.check_unused()
+        if seconds := self.step():
+            await self.wait(seconds)
+        return self
+
+    def check_unused(self) -> None:
         if self.state != NEW:
             raise RuntimeError("an entry is good for one call; make another")
-        try:
-            while seconds := self.step():
-                import asyncio  # here, so that sync workers never load it
 
-                await asyncio.sleep(seconds)
-        except BaseException:
-            self.abandon()
-            raise
-        return self
+    def is_open(self) -> bool:
+        return self.state == OPEN and self.chain is not None
 
     def fail(self) -> None:
         """Count the call as an error though it raises nothing."""
@@ -125,12 +138,11 @@ class Entry(Call):
 
     def refund(self) -> None:
         """Give back the quota that this open entry took from rate limits."""
-        for check in self.refundable():
-            self.give_back(check)
-
-    def refundable(self) -> list[Check]:
-        checks = self.chain.checks if self.state == OPEN and self.chain is not None else []
-        return [check for check in checks if check.takes and not check.holds]
+        if self.is_open():
+            assert self.chain is not None
+            for check in self.chain.checks:
+                if check.takes and not check.holds:
+                    self.give_back(check)
 
     def give_back(self, check: Check) -> None:
         if self.receipt(check) is not self:
@@ -154,11 +166,14 @@ class Entry(Call):
                     self.judge(error)
             finally:
                 self.exit_ns = self.generation.clock.now_ns()
-                self.chain.exit(self)
+                self.leave(self.chain)
             if self.outer_node != UNTRACED:
                 enclosing.set(self.outer_node)
         except Exception as fault:
             self.generation.report_fault(fault)
+
+    def leave(self, chain: Chain) -> None:
+        chain.exit(self)
 
     def judge(self, error: BaseException) -> None:
         """Decide what an exception says about the resource."""

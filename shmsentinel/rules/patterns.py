@@ -78,6 +78,8 @@ def check(resource: str) -> None:
         raise ConfigError(f"`resource`: a path has at most {MAX_SEGMENTS} segments")
     if "?" in resource:
         raise ConfigError('`resource`: a path has no query. To limit by one, use per = "query:..."')
+    if re.search(r"(?:\*\*|:path\}|<path:\w*>)/*[^/]", resource.strip()):
+        raise ConfigError("`resource`: only the last segment can stand for several")
     for segment in pattern.segments:
         if re.search("[{}<>]", segment.replace("{}", "")):
             raise ConfigError("`resource`: a bracket is not closed. Write a parameter as {id}")
