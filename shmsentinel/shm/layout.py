@@ -65,6 +65,31 @@ RATE_WINDOW = np.dtype(
 CELL = np.dtype([("state", "i8", 4), *words("born", "blocked", "logged"), ("padding", "V8")])
 KEY = np.dtype(words("head", "tail"))
 
+# How decisions of cluster rules were made, and what befell the link to the token server.
+CLUSTER_COUNTERS = (
+    "leased",
+    "waited",
+    "fallbacks",
+    "timeouts",
+    "requests",
+    "unserved",
+    "recoveries",
+    "server_refusals",
+    "server_overflows",
+)
+CLUSTER = np.dtype(
+    [
+        *words("link", "timeout_ns", "desk", "hosts", "listening", "notes_version"),
+        ("padding", "V16"),
+        *words(*CLUSTER_COUNTERS, "tickets"),
+        ("role", "S16"),
+        ("server", "S200"),
+        ("problem", "S240"),
+    ]
+)
+ANSWERS = 16_384
+NOTES_BYTES = 256 << 10
+
 
 class NodeKind(IntEnum):
     """What a node counts. A label whose kind is still 0 is being written."""
@@ -136,6 +161,10 @@ def segment_dtype(capacity: Capacity) -> np.dtype[np.void]:
         "cells": (CELL, cells),
         # At this load a run of KEY_PROBES live slots has a chance near 1e-10.
         "keys": (KEY, capacity.keys * 21 // 8 + KEY_PROBES),
+        "cluster": (CLUSTER, 1),
+        "answers": ("i8", ANSWERS),
+        "notes_sizes": ("i8", 2),
+        "notes": ("u1", (2, NOTES_BYTES)),
         "bulletin_sizes": ("i8", 2),
         "bulletin": ("u1", (2, 512 * max(capacity.resources, 128))),
     }

@@ -1,0 +1,1 @@
+"""Limits across hosts: the token client, the token server, and the leases between them."""
