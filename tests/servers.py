@@ -184,11 +184,15 @@ class Site:
     def __enter__(self):
         return self
 
-    def __exit__(self, *error):
-        for process in self._started:
+    def kill(self):
+        while self._started:
+            process = self._started.pop()
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+    def __exit__(self, *error):
+        self.kill()
         if pid := self.master_pid():
             os.kill(pid, signal.SIGKILL)
         objects.unlink(self.name)

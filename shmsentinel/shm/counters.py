@@ -77,7 +77,7 @@ class KeyCounters:
         return sum(slot.value for slot in live), first_ms - now_ms
 
     def take_weighted(self, key: str, limit: int, period_ms: int, amount: int) -> bool:
-        """Admit while this period's count, and the last one's by its overlap, are within `limit`."""
+        """Admit while this period's count and the overlapping share of the last are in `limit`."""
         if limit > MAX_WEIGHTED:
             raise ConfigError(
                 f"shm:// takes sliding-window-counter limits up to {MAX_WEIGHTED:,}. "

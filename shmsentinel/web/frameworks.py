@@ -12,7 +12,7 @@ def handle_blocks(app: Any, body: Body) -> None:
     app = getattr(app, "__self__", app)  # Flask's `wsgi_app` is a bound method
     if hasattr(app, "register_error_handler"):
         _flask(app, body)
-    elif hasattr(app, "add_exception_handler"):
+    elif hasattr(app, "exception_handlers"):
         _starlette(app, body)
     elif hasattr(app, "_exception_middleware"):
         app._exception_middleware.append(lambda _, error: django_response(error, body))

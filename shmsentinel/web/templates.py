@@ -18,12 +18,26 @@ def find(subject: Any, path: str, status: int) -> str | None:
     if hasattr(flask_request, "url_rule"):
         rule = flask_request.url_rule  # type: ignore[union-attr]
         return None if rule is None else str(rule.rule)
-    if "router" in subject:  # Starlette's
-        return getattr(subject.get("route"), "path", None)
+    if "router" in subject:
+        return _starlette_template(subject)
     # Any other app shows by its answer that the path exists.
     if 300 <= status < 500 or len(path) > MAX_PATH:
         return None
     return _IDENTIFIER.sub("{id}", path)
+
+
+def _starlette_template(scope: dict[str, Any]) -> str | None:
+    template: str | None = getattr(scope.get("route"), "path", None)
+    if template is None:
+        return None
+    # A route knows only its own part of the path. Mounts and included routers took the rest.
+    path = scope["path"].removeprefix(scope.get("app_root_path", scope.get("root_path", "")))
+    taken = path.count("/") - template.count("/")
+    if taken <= 0:
+        return template
+    names = {str(value): f"{{{name}}}" for name, value in scope.get("path_params", {}).items()}
+    taken -= sum(value.count("/") for value in names)
+    return "/".join(names.get(each, each) for each in path.split("/")[: taken + 1]) + template
 
 
 def resource_name(method: str, template: str) -> str:

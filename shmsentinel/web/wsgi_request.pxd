@@ -15,3 +15,6 @@ cdef class WsgiRequest(Request):
 cdef class WsgiGate:
     cdef public object app
     cdef readonly Gate gate
+
+    @cython.locals(request=WsgiRequest)
+    cdef object handle(self, object environ, object start_response)

@@ -96,6 +96,9 @@ class WsgiGate:
         self.gate = gate
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        return self.handle(environ, start_response)
+
+    def handle(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         request = WsgiRequest.__new__(WsgiRequest)
         request.begin(self.gate, EnvironCaller.__new__(EnvironCaller), environ, environ)
         return request.serve(self.app, environ, start_response)

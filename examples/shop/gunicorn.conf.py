@@ -1,0 +1,1 @@
+from gunicorn_hooks import post_fork  # noqa: F401
