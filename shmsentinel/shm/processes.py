@@ -6,6 +6,7 @@ A row's counts are zeroed by its next owner alone, so a late sweeper cannot dama
 """
 
 import os
+import time
 
 from shmsentinel.shm import atomics, layout, locks
 from shmsentinel.shm.segment import Segment
@@ -25,18 +26,26 @@ class Processes:
 
     def enroll(self, lock_fd: int) -> None:
         """Take a row. When the table is full, the extra processes share its last row."""
+        while (row := self._take_row(lock_fd)) is None:
+            time.sleep(0.001)
+        self.row = row
+        self.token = (atomics.load(self.states_at + row * ROW_BYTES) >> 1) << 12 | row
+
+    def _take_row(self, lock_fd: int) -> int | None:
         last = self.segment.capacity.processes - 1
         for row in range(last + 1):
             if locks.acquire(lock_fd, locks.FIRST_ROW + row):
                 self._occupy(row)
-                break
-        else:
+                if row == last:
+                    locks.acquire(lock_fd, locks.FIRST_ROW + row, shared=True)
+                return row
+        byte = locks.FIRST_ROW + last
+        # If its owners have just died, the row is about to be marked dead, and we with it.
+        if locks.acquire(lock_fd, byte, shared=True) and locks.held(lock_fd, byte):
             self.segment.count("processes_overflowed")
-        if row == last:
-            while not locks.acquire(lock_fd, locks.FIRST_ROW + last, shared=True):
-                os.sched_yield()
-        self.row = row
-        self.token = (atomics.load(self.states_at + row * ROW_BYTES) >> 1) << 12 | row
+            return last
+        locks.release(lock_fd, byte)
+        return None
 
     def _occupy(self, row: int) -> None:
         at = self.states_at + row * ROW_BYTES

@@ -5,6 +5,7 @@ compare-and-swap of its id, so a name cannot get two rows and a death leaves not
 """
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -21,6 +22,11 @@ class Registry:
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self._ids))
+
+    def has_room(self, names: Iterable[object]) -> bool:
+        """Say whether all the names could have a row."""
+        ids = {identify(self._segment, name) for name in names}
+        return len(ids.union(self._ids[: len(self)].tolist())) <= self.capacity
 
     def find(self, name: object) -> int | None:
         return self.claim(name, 0)

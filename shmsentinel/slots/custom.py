@@ -45,4 +45,11 @@ class CustomCheck(Check):
 
 
 def checks(place: Place, slots: list[Slot]) -> Iterator[Check]:
-    return (CustomCheck(place, slot) for slot in slots if slot.applies_to(place.resource))
+    for slot in slots:
+        try:
+            applies = bool(slot.applies_to(place.resource))
+        except Exception as error:
+            place.region.report_fault(error)
+            continue
+        if applies:
+            yield CustomCheck(place, slot)

@@ -9,6 +9,7 @@ from shmsentinel.shm.rate_window import RateWindow
 from shmsentinel.shm.second_window import SecondWindow
 from shmsentinel.slots import cluster, states
 from shmsentinel.slots.check import Check
+from shmsentinel.slots.dry_warm_up import DryWarmUp
 from shmsentinel.slots.flow_checks import (
     ConcurrencyCheck,
     PaceCheck,
@@ -40,7 +41,7 @@ def checks(place: Place) -> Iterator[Check]:
             applies = rule.limit_app in ("default", place.origin)
         if rule.strategy == Strategy.CHAIN and place.context != rule.ref_resource:
             continue
-        found = list(_local_checks(place, rule, listed, applies))
+        found = _local_checks(place, rule, listed, applies)
         if rule.cluster_mode and (applies or rule.period_ms is None):
             shared = cluster.check(place, listed, found[0] if found else None)
             found = [shared] if shared else []
@@ -48,7 +49,7 @@ def checks(place: Place) -> Iterator[Check]:
             yield place.bind(check, listed)
 
 
-def _local_checks(place: Place, rule: FlowRule, listed: Listed, applies: bool) -> Iterator[Check]:
+def _local_checks(place: Place, rule: FlowRule, listed: Listed, applies: bool) -> list[Check]:
     region = place.region
     scope = place.scope(listed)
     node: int | None = place.cluster_node
@@ -64,38 +65,38 @@ def _local_checks(place: Place, rule: FlowRule, listed: Listed, applies: bool) -
     # Sentinel's rule for one origin may read a node that all origins write, so these count too.
     bystander = rule.strategy and not relates and rule.period_ms is None and not rule.paces
     if not (applies or bystander):
-        return
+        return []
     cap = int(rule.count)
     read = region.node(place.cluster_node if node is None else node)
-    warm_up = None
+    warm_up = own_passes = None
     if rule.warms_up and applies:
+        if rule.dry_run and not relates:
+            own_passes = region.node(states.shadow_node(region, listed, scope))
         at = states.cell_at(region, listed, scope) + WARM_UP_WORDS
-        warm_up = WarmUp(at, read, rule.count, rule.warm_up_period_sec)
+        warm_up = WarmUp(at, own_passes or read, rule.count, rule.warm_up_period_sec)
 
+    found: list[Check] = []
     if rule.paces:
-        yield PaceCheck(
-            states.cell_at(region, listed, scope),
-            rule.count * 1000 / rule.period_ms if rule.period_ms else rule.count,
-            rule.max_queueing_time_ms * MS,
-            _tick_ns(rule),
-            warm_up,
-            read if relates else None,
-        )
+        at = states.cell_at(region, listed, scope)
+        rate = rule.count * 1000 / rule.period_ms if rule.period_ms else rule.count
+        max_wait_ns, related = rule.max_queueing_time_ms * MS, read if relates else None
+        found.append(PaceCheck(at, rate, max_wait_ns, _tick_ns(rule), warm_up, related))
     elif relates:
-        yield RelateCheck(read, cap, rule.grade == Grade.CONCURRENCY, warm_up)
+        found.append(RelateCheck(read, cap, rule.grade == Grade.CONCURRENCY, warm_up))
     elif rule.grade == Grade.CONCURRENCY:
         own = rule.dry_run or rule.exempt_networks
         if applies or node is None:
-            yield from concurrency(
+            found += concurrency(
                 place, listed, scope, None if own else node, cap if applies else NO_CAP
             )
     else:
         if warm_up or rule.period_ms is None:
             window = second_window(place, listed, scope, node)
-            yield QpsCheck(window, cap if applies else -1, warm_up, not rule.warms_up)
+            found.append(QpsCheck(window, cap if applies else -1, warm_up, not rule.warms_up))
         if rule.period_ms:
             at = states.window_at(region, listed, scope)
-            yield RateCheck(RateWindow(region.segment, at, cap, rule.period_ms * MS))
+            found.append(RateCheck(RateWindow(region.segment, at, cap, rule.period_ms * MS)))
+    return found if own_passes is None else [DryWarmUp(found, own_passes, rule.cost)]
 
 
 def concurrency(

@@ -4,8 +4,10 @@ A rule's own state is reserved when it is published. A rule that covers many res
 gets a state for each while there is room, and after that they share its own, which is stricter.
 """
 
+from collections.abc import Iterator
+
 from shmsentinel.errors import ConfigError
-from shmsentinel.rules.model import AnyRule, DegradeRule, FlowRule, Grade, SystemRule
+from shmsentinel.rules.model import AnyRule, DegradeRule, FlowRule, Grade, Strategy, SystemRule
 from shmsentinel.shm import layout
 from shmsentinel.shm.layout import NodeKind
 from shmsentinel.shm.region import Region
@@ -19,22 +21,35 @@ BLOCKED = layout.offset(layout.CELL, "blocked")
 LOGGED = layout.offset(layout.CELL, "logged")
 
 
-def reserve(region: Region, listed: Listed) -> None:
-    rule = listed.rule
-    claims = [region.cells.claim((listed.state, ()))]
-    if has_rate_window(rule):
-        claims.append(region.windows.claim((listed.state, ())))
-    if needs_shadow(rule):
-        claims.append(region.claim_node(NodeKind.SHADOW, ascii((listed.state, ())), -1, None))
-    if not isinstance(rule, SystemRule) and not (isinstance(rule, DegradeRule) and rule.is_default):
-        claims.append(region.claim_node(NodeKind.CLUSTER, rule.resource, -1, None))
-    if isinstance(rule, FlowRule) and rule.strategy == 1 and rule.ref_resource:
-        claims.append(region.claim_node(NodeKind.CLUSTER, rule.ref_resource, -1, None))
-    if None in claims:
+def reserve(region: Region, *rules: Listed) -> None:
+    """Claim room for all the rules, or for none: a row is never given back."""
+    cells = [(each.state, ()) for each in rules]
+    windows = [(each.state, ()) for each in rules if has_rate_window(each.rule)]
+    nodes = dict.fromkeys(node for each in rules for node in _nodes(each))
+    fits = (
+        region.cells.has_room(cells)
+        and region.windows.has_room(windows)
+        and region.nodes.has_room((int(kind), name, -1) for kind, name in nodes)
+    )
+    if not fits or None in (
+        *map(region.cells.claim, cells),
+        *map(region.windows.claim, windows),
+        *(region.claim_node(kind, name, -1, None) for kind, name in nodes),
+    ):
         raise ConfigError(
-            f"the segment has no room for the rule on {rule.resource!r}. A full restart frees "
-            "the room of former rules; for more, raise `resources` under [capacity]"
+            f"the segment has no room for {len(rules):,} new rules. A full restart frees the "
+            "room of former rules; for more, raise `resources` under [capacity]"
         )
+
+
+def _nodes(listed: Listed) -> Iterator[tuple[NodeKind, str]]:
+    rule = listed.rule
+    if needs_shadow(rule):
+        yield NodeKind.SHADOW, ascii((listed.state, ()))
+    if not isinstance(rule, SystemRule) and not (isinstance(rule, DegradeRule) and rule.is_default):
+        yield NodeKind.CLUSTER, rule.resource
+    if isinstance(rule, FlowRule) and rule.strategy == Strategy.RELATE and rule.ref_resource:
+        yield NodeKind.CLUSTER, rule.ref_resource
 
 
 def has_rate_window(rule: AnyRule) -> bool:
@@ -42,11 +57,13 @@ def has_rate_window(rule: AnyRule) -> bool:
 
 
 def needs_shadow(rule: AnyRule) -> bool:
-    """Say whether a concurrency rule may have to count calls that no statistic node counts."""
+    """Say whether a rule may have to count calls that no statistic node counts."""
     if isinstance(rule, SystemRule):
         return rule.max_thread >= 0 and bool(rule.dry_run or rule.excluded)
-    if not isinstance(rule, FlowRule) or rule.grade != Grade.CONCURRENCY:
+    if not isinstance(rule, FlowRule):
         return False
+    if rule.grade != Grade.CONCURRENCY:
+        return rule.warms_up and rule.dry_run
     scoped = rule.strategy or rule.limit_app != "default"
     return bool(scoped or rule.dry_run or rule.exempt_networks)
 
