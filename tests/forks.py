@@ -1,10 +1,13 @@
 """Forked workers on the test's own segment."""
 
 import contextlib
+import mmap
 import multiprocessing
 import os
 import signal
 import threading
+
+import numpy as np
 
 import shmsentinel
 from shmsentinel.api import DEFAULT
@@ -82,3 +85,10 @@ def holder(take):
         yield kill
     finally:
         kill()
+
+
+@contextlib.contextmanager
+def shared_words(count):
+    """Yield the addresses of zeroed words that forked children share, for use with `atomics`."""
+    words = np.frombuffer(mmap.mmap(-1, 8 * count), "i8")
+    yield [words.ctypes.data + 8 * index for index in range(count)]
