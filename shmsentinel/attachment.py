@@ -74,13 +74,13 @@ class Attachment:
         """Return the published generation, and the rules that this process is to apply."""
         generation, book = rulebook.read(self.region.segment)
         if self._unpublished is None:
-            return generation, book
+            return generation, book.applied()
         # The writers' lock is with a stopped process. Names of states do not depend on who
         # works them out, so the same rules still meet in the same memory.
         draft = Draft(self.region)
         draft.configure(self._unpublished)
         draft.reserve()
-        return generation, draft.book
+        return generation, draft.book.applied()
 
     def upkeep(self) -> None:
         self.region.sweep()
@@ -95,6 +95,7 @@ class Attachment:
             draft.configure(self._unpublished)
             if drop_code:
                 draft.replace(rulebook.CODE, [])
+                draft.set(switched_off=False)
 
         with contextlib.suppress(TimeoutError):
             rulebook.publish(self.region, self._lock_fd, edit, patience_s=patience_s)

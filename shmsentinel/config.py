@@ -29,6 +29,18 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     rules: list[AnyRule] = []
     sentinel_rules: list[AnyRule] = []  # from [rule_files]
     files: list[str] = []  # all that was read, the configuration file first
+    digests: dict[str, str] = {}  # the SHA-256 of each type's rule file
+
+    def locate(self, file: str) -> Path:
+        """Return the path that a setting means: beside the configuration file, if relative."""
+        return Path(self.files[0]).parent / file if self.files else Path(file).absolute()
+
+    def saved_rules(self) -> Path | None:
+        """Return the file for pushed rules, or None if nothing can push any."""
+        center = self.settings.command_center
+        if center is None:
+            return None
+        return self.locate(center.saved_rules or f"{self.settings.name}.pushed.json")
 
 
 def find() -> Path:
@@ -37,7 +49,7 @@ def find() -> Path:
 
 
 def load(path: Path) -> Config:
-    if not path.exists():
+    if _is_absent(path):
         raise ConfigError(
             f"{path}: there is no such configuration file. Create it, name another in "
             "SHMSENTINEL_CONFIG, or call shmsentinel.configure()"
@@ -59,13 +71,17 @@ def load(path: Path) -> Config:
                 raise ConfigError(f"{path}: move `{stray.pop()}` above the first table")
             rules += decoding.convert(each, kind, f"{path}: {place}").expand()
     rule_files = _rule_files(path, data.pop("rule_files", {}))
+    texts = [(kind, file, decoding.read_text(file)) for kind, file in rule_files]
     return Config(
         settings=decoding.convert({"name": _default_name(path)} | data, Settings, str(path)),
         rules=rules,
         sentinel_rules=[
-            rule for kind, file in rule_files for rule in sentinel_json.read(file, kind)
+            rule
+            for kind, file, text in texts
+            for rule in sentinel_json.decode(text, kind, str(file))
         ],
         files=[str(path), *(str(file) for _, file in rule_files)],
+        digests={kind: hashlib.sha256(text.encode()).hexdigest() for kind, _, text in texts},
     )
 
 
@@ -78,6 +94,13 @@ def expand(rules: Iterable[plain.PlainRule | AnyRule]) -> list[AnyRule]:
         checked = decoding.convert(msgspec.to_builtins(rule), type(rule), f"rule {number}")
         expanded += checked.expand() if isinstance(checked, plain.PlainRule) else [checked]
     return expanded
+
+
+def _is_absent(path: Path) -> bool:
+    try:
+        return not path.exists()
+    except OSError:  # reading it will say why
+        return False
 
 
 def _rule_files(path: Path, table: Any) -> list[tuple[str, Path]]:

@@ -54,6 +54,9 @@ def _spawn(name: str) -> int:
         python = f"{sys.prefix}/bin/python{sys.version_info[0]}.{sys.version_info[1]}"
     environment = os.environ | {
         "OPENBLAS_NUM_THREADS": "1",
+        # Large reports then give their memory back, whichever thread made them.
+        "MALLOC_ARENA_MAX": "1",
+        "MALLOC_MMAP_THRESHOLD_": "131072",
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
     }
     return posix.posix_spawn(

@@ -1,5 +1,7 @@
 """Reads a segment's statistics into plain values. It never writes."""
 
+from collections import Counter
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -27,6 +29,10 @@ class Counts(msgspec.Struct):
     rt_us: int = 0
     occupied: int = 0
 
+    @property
+    def mean_rt_ms(self) -> float:
+        return self.rt_us / self.success / 1000 if self.success else 0.0
+
 
 class Bucket(Counts, kw_only=True):
     start_ms: int = 0
@@ -51,6 +57,7 @@ class Reader:
         used = len(region.nodes)
         self.labels = tables["labels"][:used].copy()
         self.names = [name.decode(errors="ignore") for name in self.labels["name"].tolist()]
+        self._tell_apart()
         self._rings = tables["rings"][:used]
         self.totals = _counters(tables["nodes"][:used]).copy()
         self.live_rows = [
@@ -64,17 +71,39 @@ class Reader:
         self.halves = halves[:, 1:].copy()
         self.halves[:, :, PASS] += halves[:, :-1, OCCUPIED] - halves[:, 1:, OCCUPIED]
         self.second = self.halves.sum(axis=1)
-        self.seconds = self.series("minute", 60)
-        self.minute = self.seconds.sum(axis=1)
 
-    def series(self, ring: str, length: int) -> NDArray[np.int64]:
+    def _tell_apart(self) -> None:
+        """A label holds only the start of a long name, and no two resources may look the same."""
+        seen: Counter[str] = Counter()
+        for index in self.indexes(NodeKind.CLUSTER):
+            seen[name := self.names[index]] += 1
+            if seen[name] > 1:
+                self.names[index] = f"{name}#{seen[name]}"
+
+    @cached_property
+    def minute(self) -> NDArray[np.int64]:
+        """The sum of `seconds`, from the oldest bucket alone."""
+        buckets = self._rings["minute"]
+        starts = buckets["start_ns"]
+        live = starts >= self.starts_ns("minute", 60)[0]
+        oldest = np.where(live, starts, np.iinfo(np.int64).max).argmin(axis=1)
+        before = _counters(buckets)[np.arange(len(buckets)), oldest]
+        return np.where(live.any(axis=1)[:, None], np.maximum(self.totals - before, 0), 0)
+
+    @cached_property
+    def seconds(self) -> NDArray[np.int64]:
+        return self.series("minute", 60)
+
+    def series(
+        self, ring: str, length: int, nodes: list[int] | slice = slice(None)
+    ) -> NDArray[np.int64]:
         """Return the counts of a ring's last `length` buckets, the current one last."""
         starts = self.starts_ns(ring, length)
-        buckets = self._rings[ring]
+        buckets, totals = self._rings[ring][nodes], self.totals[nodes][:, None]
         places = starts // RINGS[ring][1] % buckets.shape[1]
         opened = buckets["start_ns"][:, places] == starts
-        edges = np.where(opened[..., None], _counters(buckets)[:, places], self.totals[:, None])
-        edges = np.concatenate([edges, self.totals[:, None]], axis=1)
+        edges = np.where(opened[..., None], _counters(buckets)[:, places], totals)
+        edges = np.concatenate([edges, totals], axis=1)
         # Totals only grow, so a bucket that never opened has the edge of the next that did.
         edges = np.minimum.accumulate(edges[:, ::-1], axis=1)[:, ::-1]
         return np.diff(edges, axis=1)
@@ -84,7 +113,8 @@ class Reader:
         return (self.now_ns // bucket_ns + np.arange(1 - length, 1)) * bucket_ns
 
     def indexes(self, kind: NodeKind) -> list[int]:
-        return [int(index) for index in np.flatnonzero(self.labels["kind"] == kind)]
+        indexes: list[int] = np.flatnonzero(self.labels["kind"] == kind).tolist()
+        return indexes
 
     def resources(self) -> list[int]:
         """Return the cluster nodes, less the overflow node while it is unused."""
@@ -104,7 +134,9 @@ class Reader:
         return self.node(index)
 
     def buckets(self, index: int, ring: str) -> list[Bucket]:
-        counts = (self.halves if ring == "second" else self.seconds)[index].tolist()
+        counts = (
+            self.halves[index] if ring == "second" else self.series(ring, 60, [index])[0]
+        ).tolist()
         leap_array = getattr(self.region.node(index), ring)
         buckets = []
         for start_ns, row in zip(self.starts_ns(ring, len(counts)).tolist(), counts, strict=True):

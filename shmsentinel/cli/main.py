@@ -4,7 +4,9 @@ from typing import Any
 
 import click
 
+from shmsentinel.cli.check import check
 from shmsentinel.cli.inspect import inspect
+from shmsentinel.cli.reset import reset
 from shmsentinel.errors import ConfigError, SegmentError
 
 
@@ -16,7 +18,7 @@ class Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=Commands, commands=[inspect])
+@click.group(cls=Commands, commands=[check, inspect, reset])
 @click.version_option(package_name="shmsentinel")
 def main() -> None:
     """See and manage the limits that a server's workers share."""

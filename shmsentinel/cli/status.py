@@ -1,15 +1,14 @@
 """What `inspect` reports. These structs are its JSON format."""
 
 import msgspec
-import numpy as np
 
 from shmsentinel import rulebook
 from shmsentinel.errors import SegmentError
+from shmsentinel.master import call_tree, survey
 from shmsentinel.report import Bucket, NodeReport, Reader
 from shmsentinel.rules.describe import describe
 from shmsentinel.shm import layout
-from shmsentinel.shm.layout import NodeKind, Standing
-from shmsentinel.shm.region import Region
+from shmsentinel.shm.layout import NodeKind
 
 
 class RuleStatus(msgspec.Struct):
@@ -21,9 +20,10 @@ class RuleStatus(msgspec.Struct):
     blocked: int  # or, for a dry run, what it would have blocked
 
 
-class Occupancy(msgspec.Struct):
-    used: int
-    capacity: int
+class BreakerStatus(msgspec.Struct):
+    resource: str
+    says: str
+    state: str
 
 
 class Status(msgspec.Struct):
@@ -31,56 +31,57 @@ class Status(msgspec.Struct):
     size_bytes: int
     master_pid: int | None
     worker_pids: list[int]
+    problems: dict[str, str]
+    switched_off: bool
     resources: list[NodeReport]
     inbound: NodeReport | None
     rules: list[RuleStatus]
-    tables: dict[str, Occupancy]
+    breakers: list[BreakerStatus]
+    tree: list[call_tree.Branch]
+    tables: dict[str, survey.Occupancy]
     events: dict[str, int]
     last_fault: str
     buckets: dict[str, list[Bucket]]
 
 
-def read(region: Region, resource: str | None) -> Status:
-    segment, reader = region.segment, Reader(region)
-    tables, capacity = segment.tables, segment.capacity
-    blocked = tables["cells"]["blocked"]
-    rules = [
-        RuleStatus(
-            each.rule.resource,
-            each.rule.kind,
-            describe(each.rule),
-            each.source,
-            each.rule.dry_run,
-            int(blocked[region.cells.find((each.state, ()))]),
-        )
-        for each in rulebook.read(segment)[1].rules
-    ]
+def read(reader: Reader, resource: str | None = None) -> Status:
+    region, segment = reader.region, reader.region.segment
+    book = rulebook.read(segment)[1]
+    cells = survey.Cells(region)
+    says = {each.state: describe(each.rule) for each in book.rules}
     buckets = {}
     if resource is not None:
         index = region.find_node(NodeKind.CLUSTER, resource)
-        if index is None:
+        if index is None or index >= len(reader.names):
             raise SegmentError(f"the segment {segment.name!r} has no resource {resource!r}")
         buckets = {ring: reader.buckets(index, ring) for ring in ("second", "minute")}
-    keys = tables["keys"]
-    live_keys = (keys["tail"] >> 21 > reader.now_ns // 10**6) | (
-        keys["head"] >> 18 & 3 == Standing.HELD
-    )
     return Status(
         name=segment.name,
         size_bytes=segment.size,
         master_pid=segment.get("master_pid") if segment.has_master else None,
-        worker_pids=tables["processes"]["pid"][reader.live_rows].tolist(),
+        worker_pids=segment.tables["processes"]["pid"][reader.live_rows].tolist(),
+        problems=book.problems,
+        switched_off=book.switched_off,
         resources=[reader.node(index) for index in reader.resources()],
         inbound=next(map(reader.node, reader.indexes(NodeKind.INBOUND)), None),
-        rules=rules,
-        tables={
-            "processes": Occupancy(len(reader.live_rows), capacity.processes),
-            "nodes": Occupancy(len(region.nodes), region.nodes.capacity),
-            "rate_windows": Occupancy(len(region.windows), region.windows.capacity),
-            "rule_states": Occupancy(len(region.cells), region.cells.capacity),
-            "keys": Occupancy(int(np.count_nonzero(live_keys)), capacity.keys),
-        },
+        rules=[
+            RuleStatus(
+                each.rule.resource,
+                each.rule.kind,
+                says[each.state],
+                each.source,
+                each.rule.dry_run,
+                cells.blocked(each),
+            )
+            for each in book.rules
+        ],
+        breakers=[
+            BreakerStatus(each.resource, says[each.listed.state], each.state)
+            for each in survey.breakers(reader, book.rules, cells)
+        ],
+        tree=call_tree.read(reader),
+        tables=survey.occupancy(reader),
         events={event: segment.get(event) for event in layout.EVENTS},
-        last_fault=tables["header"]["last_fault"][0].decode(errors="replace"),
+        last_fault=segment.tables["header"]["last_fault"][0].decode(errors="replace"),
         buckets=buckets,
     )

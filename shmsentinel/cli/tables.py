@@ -1,32 +1,64 @@
-"""Draws a status in the terminal."""
+"""The parts of a status, each as lines for the terminal."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from rich import box
-from rich.console import Console, RenderableType
-from rich.table import Table
-from rich.text import Text
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
 
-from shmsentinel.cli.status import Status
+from shmsentinel.cli.status import BreakerStatus, Status
+from shmsentinel.master.text import columns, printable
 from shmsentinel.report import Counts
+
+Line = list[tuple[str, str]]  # texts and their styles
+
+STATE_STYLES = {"CLOSED": "green", "OPEN": "bold red", "HALF_OPEN": "yellow"}
 
 
 def show(status: Status) -> None:
-    console = Console()
-    if not console.is_terminal:
-        console.width = 200
-    for part in render(status):
-        console.print(part)
+    parts = [heading(status), resources(status), rules(status), breakers(status.breakers)]
+    print_lines(join([*parts, *buckets(status), footing(status)]))
 
 
-def render(status: Status) -> Iterator[RenderableType]:
+def print_lines(lines: list[Line]) -> None:
+    Console().print(segments(lines), crop=False, end="")
+
+
+def segments(lines: Iterable[Line]) -> Segments:
+    styled = ([Segment(text, Style.parse(style)) for text, style in line] for line in lines)
+    return Segments(each for line in styled for each in (*line, Segment.line()))
+
+
+def join(parts: Iterable[list[Line]]) -> list[Line]:
+    return [line for part in parts if part for line in ([], *part)][1:]
+
+
+def table(headings: list[str], rows: Sequence[Sequence[object]], align: str) -> list[Line]:
+    if not rows:
+        return []
+    first, *rest = columns([headings, *rows], align)
+    return [[(first, "bold")], *([(line, "")] for line in rest)]
+
+
+def heading(status: Status) -> list[Line]:
     master = f"master {status.master_pid}" if status.master_pid else "no master"
     pids = " ".join(map(str, status.worker_pids))
-    yield Text(f"{status.name}: {len(status.worker_pids)} workers ({pids}), {master}", "bold")
-    yield _table(
+    alarms = [f"{topic}: {problem}" for topic, problem in status.problems.items()]
+    if status.switched_off:
+        alarms.append("all rules are switched off (setSwitch)")
+    if status.last_fault:
+        alarms.append(f"last fault: {status.last_fault} (see the server's log)")
+    return [
+        [(f"{status.name}: {len(status.worker_pids)} workers ({pids}), {master}", "bold")],
+        *([(printable(alarm), "red")] for alarm in alarms),
+    ]
+
+
+def resources(status: Status) -> list[Line]:
+    return table(
         ["resource", "pass/s", "block/s", "in flight", "pass 1m", "block 1m", "error 1m", "rt ms"],
-        (
+        [
             (
                 each.name,
                 each.second.passed,
@@ -35,54 +67,57 @@ def render(status: Status) -> Iterator[RenderableType]:
                 each.minute.passed,
                 each.minute.blocked,
                 each.minute.exception,
-                _mean_ms(each.minute),
+                mean_ms(each.minute),
             )
             for each in status.resources
-        ),
+        ],
+        "<>>>>>>>",
     )
-    if status.rules:
-        yield _table(
-            ["resource", "rule", "from", "blocked"],
-            ((each.resource, each.says, each.source, each.blocked) for each in status.rules),
-            texts=3,
-        )
-    for ring, buckets in status.buckets.items():
-        yield _table(
+
+
+def rules(status: Status) -> list[Line]:
+    rows = [(each.resource, each.source, each.blocked, each.says) for each in status.rules]
+    return table(["resource", "from", "blocked", "rule"], rows, "<<><")
+
+
+def breakers(found: list[BreakerStatus]) -> list[Line]:
+    rows = [(each.resource, each.state.lower().replace("_", " "), each.says) for each in found]
+    lines = table(["breaker", "state", "rule"], rows, "<<<")
+    for line, each in zip(lines[1:], found, strict=True):
+        line[0] = (line[0][0], STATE_STYLES[each.state])
+    return lines
+
+
+def buckets(status: Status) -> list[list[Line]]:
+    return [
+        table(
             [f"{ring} ring", "pass", "block", "success", "error", "rt ms", "min rt ms"],
-            (
+            [
                 (
                     datetime.fromtimestamp(each.start_ms / 1000).strftime("%H:%M:%S.%f")[:-5],
                     each.passed,
                     each.blocked,
                     each.success,
                     each.exception,
-                    _mean_ms(each),
+                    mean_ms(each),
                     "" if each.min_rt_us is None else f"{each.min_rt_us / 1000:.1f}",
                 )
-                for each in buckets
-            ),
+                for each in found
+            ],
+            "<>>>>>>",
         )
+        for ring, found in status.buckets.items()
+    ]
+
+
+def footing(status: Status) -> list[Line]:
     used = (f"{name} {each.used:,}/{each.capacity:,}" for name, each in status.tables.items())
-    yield Text(f"{status.size_bytes / 1e6:.1f} MB: {', '.join(used)}".replace("_", " "), "dim")
-    if events := [f"{name} {count:,}" for name, count in status.events.items() if count]:
-        yield Text(", ".join(events).replace("_", " "), "dim")
-    if status.last_fault:
-        yield Text(f"last fault: {printable(status.last_fault)} (see the server's log)", "red")
+    texts = [
+        f"{status.size_bytes / 1e6:.1f} MB: {', '.join(used)}",
+        ", ".join(f"{name} {count:,}" for name, count in status.events.items() if count),
+    ]
+    return [[(printable(text.replace("_", " ")), "dim")] for text in texts if text]
 
 
-def printable(text: str) -> str:
-    """Clients may choose resource names, so control characters are spelled out."""
-    return text if text.isprintable() else repr(text)[1:-1]
-
-
-def _table(headings: list[str], rows: Iterable[tuple[object, ...]], texts: int = 1) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for place, heading in enumerate(headings):
-        table.add_column(heading, justify="left" if place < texts else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    return table
-
-
-def _mean_ms(counts: Counts) -> str:
-    return f"{counts.rt_us / counts.success / 1000:.1f}" if counts.success else ""
+def mean_ms(counts: Counts) -> str:
+    return f"{counts.mean_rt_ms:.1f}" if counts.success else ""

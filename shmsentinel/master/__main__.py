@@ -16,6 +16,7 @@ def main() -> None:
     logging.getLogger("shmsentinel").setLevel(logging.INFO)
     # Never exit with 3 or 4: older gunicorn arbiters stop the server when any child does.
     process.run(sys.argv[1], int(sys.argv[2]))
+    os._exit(0)  # a thread stuck in a user's command must not keep the master's lock
 
 
 main()

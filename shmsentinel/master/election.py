@@ -35,9 +35,14 @@ def elect(name: str, build: int) -> tuple[Region, int] | None:
     return region, lock_fd
 
 
+def must_drop_root(segment: Segment) -> bool:
+    return os.geteuid() == 0 and os.fstat(segment.fd).st_uid != 0
+
+
 def drop_root(segment: Segment) -> None:
     """Follow the segment to its owner. Under --preload it changes hands after we start."""
-    if os.geteuid() == 0 and (status := os.fstat(segment.fd)).st_uid:
+    if must_drop_root(segment):
+        status = os.fstat(segment.fd)
         os.setgroups([])
         os.setgid(status.st_gid)
         os.setuid(status.st_uid)

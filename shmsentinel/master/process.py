@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from shmsentinel.master import election, sampling
+from shmsentinel.master import center, election, sampling, watcher
 from shmsentinel.master.state import Master
 from shmsentinel.shm import locks, objects
 
@@ -20,14 +20,14 @@ TERMINATION_S = 3.0
 Service = Callable[[Master], Coroutine[Any, Any, None]]
 
 # Each runs until it is cancelled, and is started again if it fails.
-SERVICES: list[Service] = [sampling.sample_host, sampling.log_blocks]
+SERVICES: list[Service] = [sampling.sample_host, sampling.log_blocks, watcher.watch, center.serve]
 
 
 def run(name: str, build: int) -> None:
     if elected := election.elect(name, build):
         master = Master(*elected)
-        election.drop_root(master.region.segment)
-        asyncio.run(_serve(master, build))
+        center.drop_root(master)
+        asyncio.new_event_loop().run_until_complete(_serve(master, build))
 
 
 async def _serve(master: Master, build: int) -> None:
@@ -58,7 +58,7 @@ async def _keep_house(master: Master, build: int) -> None:
         )
     used_at = time.monotonic()
     while not segment.unlinked and segment.get("master_build") == build:
-        election.drop_root(segment)
+        center.drop_root(master)
         master.region.sweep()
         now = time.monotonic()
         if segment.has_users:

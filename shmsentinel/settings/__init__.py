@@ -5,6 +5,7 @@ import msgspec
 from shmsentinel.errors import ConfigError
 from shmsentinel.rules.addresses import Networks
 from shmsentinel.settings.cluster import Cluster
+from shmsentinel.settings.command_center import CommandCenter
 from shmsentinel.settings.section import Section
 from shmsentinel.shm.layout import Capacity
 from shmsentinel.shm.objects import NAME
@@ -17,6 +18,7 @@ class Settings(Section, frozen=True, kw_only=True):
     rate_limit_headers: bool = True
     capacity: Capacity = msgspec.field(default_factory=Capacity)
     cluster: Cluster | None = None
+    command_center: CommandCenter | None = None
 
     def __post_init__(self) -> None:
         if not NAME.fullmatch(self.name):

@@ -32,6 +32,8 @@ class Refusal(Exception):
 class Request:
     master: Master
     params: Mapping[str, str]  # the query and the form together
+    peer: str = ""  # the address of the caller
+    local_ip: str = ""  # the address that it called
 
     def required(self, name: str) -> str:
         if not (value := self.params.get(name, "")).strip():
