@@ -1,10 +1,18 @@
-"""What `inspect` and /metrics show of the cluster. It only reads the segment."""
+"""What `inspect` and /metrics show of the cluster."""
+
+import logging
+import time
 
 import msgspec
 
 from shmsentinel.shm import layout
 from shmsentinel.shm.desk import Link
 from shmsentinel.shm.region import Region
+
+log = logging.getLogger("shmsentinel")
+
+REPEAT_S = 30  # a problem that lasts is logged this often
+MAX_PROBLEMS = 100  # different ones in that time
 
 
 class ClusterStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,3 +56,23 @@ def read(region: Region) -> ClusterStatus | None:
         hosts=int(record["hosts"]) if connected else 0,
         **{counter: int(record[counter]) for counter in layout.CLUSTER_COUNTERS},
     )
+
+
+class Board:
+    """Where the master writes the text of the status."""
+
+    def __init__(self, region: Region) -> None:
+        self._record = region.segment.tables["cluster"]
+        self._logged: set[str] = set()
+        self._forgets_at = 0.0
+
+    def write(self, field: str, text: str) -> None:
+        self._record[field] = text.encode("unicode_escape")
+
+    def warn(self, problem: str) -> None:
+        self.write("problem", problem)
+        if time.monotonic() >= self._forgets_at:
+            self._logged, self._forgets_at = set(), time.monotonic() + REPEAT_S
+        if problem not in self._logged and len(self._logged) < MAX_PROBLEMS:
+            self._logged.add(problem)
+            log.warning("%s", problem.encode("unicode_escape").decode())

@@ -87,8 +87,8 @@ class Desk:
     def set(self, field: str, value: int) -> None:
         atomics.store(self._at[field], value)
 
-    def count(self, counter: str) -> int:
-        return atomics.add(self._at[counter], 1)
+    def count(self, counter: str, amount: int = 1) -> int:
+        return atomics.add(self._at[counter], amount)
 
     def move_link(self, old: Link, new: Link) -> bool:
         return atomics.cas(self._at["link"], old, new)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shmsentinel.rules.model import ParamItem
+from shmsentinel.rules.model import ParamFlowRule, ParamItem, QuotaRule
 
 KINDS = ("int", "long", "byte", "double", "float", "short", "boolean", "string")
 STRING = KINDS.index("string")
@@ -49,7 +49,7 @@ def plain(key: object) -> bytes:
     return pack(_SIZED.get(type(key), "string"), key)
 
 
-def of_item(item: ParamItem) -> bytes | None:
+def _of_item(item: ParamItem) -> bytes | None:
     """Return the value that a rule's own count is for, or None if no frame can carry it."""
     kind = item.class_type.removeprefix("java.lang.").lower().replace("integer", "int")
     try:
@@ -68,7 +68,21 @@ def veiled(key: object, flow_id: int, own_limit: int) -> bytes:
     return pack("string", digest if own_limit < 0 else f"{digest}/{own_limit}")
 
 
-def veiled_limit(packed: bytes) -> int:
+def _veiled_limit(packed: bytes) -> int:
     """Return the limit that `veiled` wrote, or -1."""
     digits = packed[STRING_HEAD.size + 33 :]
     return int(digits) if packed[37:38] == b"/" and digits.isdigit() and len(digits) < 16 else -1
+
+
+class Limits:
+    """A rule's count for each value."""
+
+    def __init__(self, rule: QuotaRule) -> None:
+        self._count = rule.count
+        self._veiled = isinstance(rule, ParamFlowRule) and rule.per is not None
+        items = rule.param_flow_item_list if isinstance(rule, ParamFlowRule) else ()
+        self._own = {} if self._veiled else {_of_item(item): item.count for item in items}
+
+    def of(self, packed: bytes) -> float:
+        own = _veiled_limit(packed) if self._veiled else self._own.get(packed, -1)
+        return self._count if own < 0 else own
