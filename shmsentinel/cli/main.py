@@ -7,6 +7,7 @@ import click
 from shmsentinel.cli.check import check
 from shmsentinel.cli.inspect import inspect
 from shmsentinel.cli.reset import reset
+from shmsentinel.cli.token_server import token_server
 from shmsentinel.errors import ConfigError, SegmentError
 
 
@@ -18,7 +19,7 @@ class Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=Commands, commands=[check, inspect, reset])
+@click.group(cls=Commands, commands=[check, inspect, reset, token_server])
 @click.version_option(package_name="shmsentinel")
 def main() -> None:
     """See and manage the limits that a server's workers share."""

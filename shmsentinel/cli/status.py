@@ -3,6 +3,7 @@
 import msgspec
 
 from shmsentinel import rulebook
+from shmsentinel.cluster import status as cluster_status
 from shmsentinel.errors import SegmentError
 from shmsentinel.master import call_tree, survey
 from shmsentinel.report import Bucket, NodeReport, Reader
@@ -38,6 +39,7 @@ class Status(msgspec.Struct):
     rules: list[RuleStatus]
     breakers: list[BreakerStatus]
     tree: list[call_tree.Branch]
+    cluster: cluster_status.ClusterStatus | None
     tables: dict[str, survey.Occupancy]
     events: dict[str, int]
     last_fault: str
@@ -80,6 +82,7 @@ def read(reader: Reader, resource: str | None = None) -> Status:
             for each in survey.breakers(reader, book.rules, cells)
         ],
         tree=call_tree.read(reader),
+        cluster=cluster_status.read(region),
         tables=survey.occupancy(reader),
         events={event: segment.get(event) for event in layout.EVENTS},
         last_fault=segment.tables["header"]["last_fault"][0].decode(errors="replace"),

@@ -10,6 +10,7 @@ from rich.style import Style
 from shmsentinel.cli.status import BreakerStatus, Status
 from shmsentinel.master.text import columns, printable
 from shmsentinel.report import Counts
+from shmsentinel.shm.layout import CLUSTER_COUNTERS
 
 Line = list[tuple[str, str]]  # texts and their styles
 
@@ -52,7 +53,22 @@ def heading(status: Status) -> list[Line]:
     return [
         [(f"{status.name}: {len(status.worker_pids)} workers ({pids}), {master}", "bold")],
         *([(printable(alarm), "red")] for alarm in alarms),
+        *_cluster(status),
     ]
+
+
+def _cluster(status: Status) -> list[Line]:
+    if (cluster := status.cluster) is None:
+        return []
+    state = (
+        f"connected, {cluster.hosts} hosts" if cluster.connected else f"fallback: {cluster.problem}"
+    )
+    counts = ", ".join(
+        f"{name} {n:,}" for name in CLUSTER_COUNTERS if (n := getattr(cluster, name))
+    )
+    text = f"cluster {cluster.role} ({cluster.server}): {state.removesuffix(': ')}"
+    line = [(printable(text), "" if cluster.connected else "red")]
+    return [[*line, (f"  {counts}".replace("_", " ").rstrip(), "dim")]]
 
 
 def resources(status: Status) -> list[Line]:

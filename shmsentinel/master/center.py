@@ -1,6 +1,7 @@
 """Runs the command center while the settings ask for one. Only then is aiohttp imported."""
 
 import asyncio
+import codecs
 import contextlib
 import importlib
 from functools import partial
@@ -18,8 +19,12 @@ def drop_root(master: Master) -> None:
     """Import first, since the user that we become may be unable to read the installation."""
     segment = master.region.segment
     if election.must_drop_root(segment):
+        for codec in ("ascii", "idna", "latin-1", "unicode_escape", "utf-8-sig"):
+            codecs.lookup(codec)
         if master.book.settings.command_center or segment.get("generation") == 1:
             _import_server()
+        if (cluster := master.book.settings.cluster) and cluster.uses_redis:
+            importlib.import_module("shmsentinel.cluster.redis_engine")
         election.drop_root(segment)
 
 
@@ -56,7 +61,6 @@ async def _report(master: Master, topic: str, problem: str | None) -> None:
 
 
 def _import_server() -> ModuleType:
-    importlib.import_module("encodings.idna")  # or the first look-up of a host would
     return importlib.import_module("shmsentinel.master.server")
 
 

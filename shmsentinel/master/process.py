@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from shmsentinel.cluster import service as cluster
 from shmsentinel.master import center, election, sampling, watcher
 from shmsentinel.master.state import Master
 from shmsentinel.shm import locks, objects
@@ -20,7 +21,13 @@ TERMINATION_S = 3.0
 Service = Callable[[Master], Coroutine[Any, Any, None]]
 
 # Each runs until it is cancelled, and is started again if it fails.
-SERVICES: list[Service] = [sampling.sample_host, sampling.log_blocks, watcher.watch, center.serve]
+SERVICES: list[Service] = [
+    sampling.sample_host,
+    sampling.log_blocks,
+    watcher.watch,
+    center.serve,
+    cluster.serve,
+]
 
 
 def run(name: str, build: int) -> None:

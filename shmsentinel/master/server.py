@@ -15,7 +15,14 @@ from aiohttp.http import HttpProcessingError
 from shmsentinel.errors import ConfigError
 from shmsentinel.master import heartbeat
 from shmsentinel.master.access import Access
-from shmsentinel.master.commands import basics, metric, nodes, prometheus, rules  # noqa: F401
+from shmsentinel.master.commands import (  # noqa: F401
+    basics,
+    cluster,
+    metric,
+    nodes,
+    prometheus,
+    rules,
+)
 from shmsentinel.master.commands.registry import COMMANDS, Command, Refusal, Request
 from shmsentinel.master.doorway import Doorway
 from shmsentinel.master.state import Master

@@ -4,19 +4,23 @@ import contextlib
 import http.client
 import itertools
 import os
+import pwd
 import random
 import signal
+import sys
+import tempfile
 import threading
 import time
 from collections import Counter
 
 import psutil
+import pytest
 
 from shmsentinel import pushes
 from shmsentinel.shm import bulletin, objects
 from tests.master.centers import PROBE_APP, Client, verdicts
 from tests.master.test_figures import samples
-from tests.servers import eventually, is_running
+from tests.servers import Site, eventually, free_port, is_running
 
 
 def closed(resource):
@@ -168,3 +172,37 @@ def test_housekeeping_goes_on_while_a_command_and_a_push_are_stuck(site):
     server.stop()
     os.kill(master, signal.SIGTERM)
     eventually(lambda: not is_running(master))
+
+
+def test_inspect_and_metrics_show_the_cluster(site):
+    client, address = Client(), f"127.0.0.1:{free_port()}"
+    site.configure(f'[cluster]\nlisten = "{address}"\n' + client.table())
+    site.gunicorn(app=PROBE_APP, workers=1)
+    client.wait()
+    eventually(lambda: samples(client.get("metrics").text).get(("cluster_connected",)))
+    assert f"cluster server ({address}): connected" in site.cli("inspect", site.name).stdout
+    assert client.json("getClusterMode")["mode"] == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_master_that_drops_root_saves_pushes_as_its_user():
+    client, nobody = Client(), pwd.getpwnam("nobody")
+    with tempfile.TemporaryDirectory() as folder, Site(folder) as site:
+        os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+        site.configure(client.table())
+        attach = f"DEFAULT.engine.attach(({nobody.pw_uid}, {nobody.pw_gid})); time.sleep(600)"
+        site.start(
+            sys.executable, "-c", f"import time; from shmsentinel.api import DEFAULT; {attach}"
+        )
+        client.wait()
+        assert psutil.Process(site.master_pid()).uids() == (nobody.pw_uid,) * 3
+        client.push("flow", [{"resource": "a", "count": 1}])
+        for command in ("metrics", "jsonTree", "tree", "basicInfo", "cluster/server/info"):
+            assert client.get(command).status == 200, (site.folder / "0.log").read_text()
+        assert client.try_push("flow", [{"resource": "a", "cout": 1}]).status == 400
+        assert site.cli("reset", site.name, "--pushed").returncode == 0
+        assert (site.folder / f"{site.name}.pushed.json").stat().st_uid == nobody.pw_uid
+        site.configure(closed("b") + client.table())
+        eventually(lambda: site.inspect()["rules"])
+        status = site.inspect()
+        assert (status["problems"], status["last_fault"]) == ({}, "")

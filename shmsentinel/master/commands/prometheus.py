@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from shmsentinel.cluster import status as cluster_status
 from shmsentinel.master import survey
 from shmsentinel.master.commands.registry import Request, command
 from shmsentinel.report import Reader
@@ -38,7 +39,12 @@ Samples = Iterable[tuple[str, object]]  # labels and value
 def metrics(request: Request) -> bytes:
     book, reader = request.master.book, Reader(request.master.region)
     page = bytearray()
-    for parts in (_resources(reader), _rules(reader, book), _segment(reader, book)):
+    for parts in (
+        _resources(reader),
+        _rules(reader, book),
+        _segment(reader, book),
+        _cluster(reader),
+    ):
         for part in parts:
             page += part.encode(errors="replace")
     return bytes(page)
@@ -121,3 +127,17 @@ def _segment(reader: Reader, book: Rulebook) -> Iterator[str]:
     }
     for name, (meaning, value) in gauges.items():
         yield _family(name, "gauge", meaning, [("", value)])
+
+
+def _cluster(reader: Reader) -> Iterator[str]:
+    if (status := cluster_status.read(reader.region)) is None:
+        return
+    gauges = {
+        "connected": "1 while cluster rules have their server, 0 while they fall back.",
+        "listening": "1 while this master's token server has its port.",
+        "hosts": "Hosts connected in this namespace.",
+    }
+    for name, meaning in gauges.items():
+        yield _family(f"cluster_{name}", "gauge", meaning, [("", getattr(status, name))])
+    events = [(_label("event", each), getattr(status, each)) for each in layout.CLUSTER_COUNTERS]
+    yield _family("cluster_events_total", "counter", "Decisions, requests and failures.", events)
