@@ -17,7 +17,7 @@ from shmsentinel.errors import SegmentError
 from shmsentinel.master.text import printable
 from shmsentinel.report import Reader
 
-BARS = " ▁▂▃▄▅▆▇█"
+BARS = " ▁▂▃▄▅▆▇"  # a full block would touch the row above
 SECONDS = 59  # the finished ones of the minute ring
 NAME_WIDTH = 32
 
@@ -71,8 +71,8 @@ def _traffic(reader: Reader, status: Status, width: int, height: int) -> list[Li
     lines = tables.table(headings, rows, "<>>>>>")
     if lines:
         cells = max(6, min(SECONDS, width - cell_len(lines[0][0][0]) - 2))
-        lines[0] += [("  calls in the last minute", "bold"), (" some blocked", "yellow")]
-        lines[0] += [(" most", "red")]
+        lines[0] += [("  calls in the last minute", "bold"), ("  some blocked", "yellow")]
+        lines[0] += [("  most blocked", "red")]
         for line, counts in zip(lines[1:], series, strict=True):
             line += [("  ", ""), *sparkline(counts[:, 0], counts[:, 1], cells)]
     return lines

@@ -34,10 +34,15 @@ def read(reader: Reader) -> list[Branch]:
     contexts |= {part: reader.names[part] for part in parts}
 
     children: defaultdict[int | str, list[int]] = defaultdict(list)
+    hung: dict[int, int] = {}
     for index, context in contexts.items():
-        # An entry hangs itself before any that it encloses, so there is no cycle.
-        nested = contexts.get(parents[index]) == context
-        children[parents[index] if nested else context].append(index)
+        ancestor = parents[index]
+        while ancestor in hung:
+            ancestor = hung[ancestor]
+        # Two resources may each have been seen inside the other.
+        if contexts.get(parents[index]) == context and ancestor != index:
+            hung[index] = parents[index]
+        children[hung.get(index, context)].append(index)
 
     tops = [index for key, indexes in children.items() if isinstance(key, str) for index in indexes]
     branches = [Branch(0, None, _report(ROOT, figures[tops].sum(axis=0)))]

@@ -1,7 +1,6 @@
 """Runs the command center while the settings ask for one. Only then is aiohttp imported."""
 
 import asyncio
-import codecs
 import contextlib
 import importlib
 from functools import partial
@@ -19,8 +18,6 @@ def drop_root(master: Master) -> None:
     """Import first, since the user that we become may be unable to read the installation."""
     segment = master.region.segment
     if election.must_drop_root(segment):
-        for codec in ("ascii", "idna", "latin-1", "unicode_escape", "utf-8-sig"):
-            codecs.lookup(codec)
         if master.book.settings.command_center or segment.get("generation") == 1:
             _import_server()
         if (cluster := master.book.settings.cluster) and cluster.uses_redis:

@@ -1,5 +1,6 @@
 """Becoming the master, as the segment's owner."""
 
+import codecs
 import os
 import time
 
@@ -42,6 +43,9 @@ def must_drop_root(segment: Segment) -> bool:
 def drop_root(segment: Segment) -> None:
     """Follow the segment to its owner. Under --preload it changes hands after we start."""
     if must_drop_root(segment):
+        # Codecs are imported on first use, and the new user may be unable to read them.
+        for codec in ("ascii", "idna", "latin-1", "unicode_escape", "utf-8-sig"):
+            codecs.lookup(codec)
         status = os.fstat(segment.fd)
         os.setgroups([])
         os.setgid(status.st_gid)

@@ -72,7 +72,7 @@ def test_inspect_shows_figures_sources_and_breakers(cli, center, sentinel):
 
 def test_a_sparkline_scales_to_its_busiest_second():
     bars = watch.sparkline(np.array([0, 1, 3, 1, 0]), np.array([0, 0, 1, 7, 0]), 5)
-    assert "".join(bar for bar, _ in bars) == " ▁▄█ "
+    assert "".join(bar for bar, _ in bars) == " ▁▄▇ "
     assert [colour for _, colour in bars[1:4]] == ["green", "yellow", "red"]
 
 
@@ -93,7 +93,7 @@ def test_a_frame_fits_the_terminal_and_puts_the_busiest_first(sentinel, width, h
     ]
     assert len(lines) <= height
     assert words(lines[3]) == ["inner 77 6 0 0 0 0.0 " + lines[3][-1]]
-    assert lines[3].endswith("█")
+    assert lines[3].endswith("▇")
     assert cell_len(lines[3]) <= width
     starts = [" ".join(line.split()[:3]) for line in lines]
     assert starts[starts.index("breaker state rule") + 1] == "inner 50 open"

@@ -9,7 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import shmsentinel
 from shmsentinel import Breaker, Limit
+from shmsentinel.master import call_tree
 from shmsentinel.report import Reader
+from shmsentinel.shm.layout import NodeKind
 from tests.forks import admitted
 
 AWKWARD = 'a|b\n"c"\\ %d {x} \x1b[2J [red] 订单'
@@ -108,6 +110,15 @@ def test_the_call_tree(center, sentinel):
         "",
     ]
     assert lines[2] == "--db(t:0 pq:2.0 bq:0.0 tq:2.0 rt:0.0 prq:2.0 1mp:2 1mb:0 1mt:2)"
+
+
+def test_resources_seen_inside_each_other_stay_in_the_tree(sentinel):
+    for name in "abc":
+        call(sentinel, name)
+    a, b, c = (sentinel.region.find_node(NodeKind.CLUSTER, name) for name in "abc")
+    sentinel.region.segment.tables["labels"]["parent"][[a, b, c]] = [b + 2, a + 2, c + 2]
+    branches = call_tree.read(Reader(sentinel.region))[2:]
+    assert [(each.node.name, each.depth) for each in branches] == [("b", 2), ("a", 3), ("c", 2)]
 
 
 def test_nodes(center, sentinel):
