@@ -71,7 +71,8 @@ def check(resource: str) -> None:
     if pattern is None:
         if re.fullmatch(r"[A-Z|, ]+ /.*", resource):
             raise ConfigError(f"`resource`: {resource.split(' /')[0]!r} is not one HTTP method")
-        if (method := resource.split(" ")[0]) in _METHODS and " " in resource:
+        method, _, rest = resource.partition(" ")
+        if rest and (method in _METHODS or (method.upper() in _METHODS and "/" in rest)):
             raise ConfigError(f"`resource`: the path after {method} must begin with a slash")
         return
     if len(pattern.segments) > MAX_SEGMENTS:

@@ -76,6 +76,8 @@ class Limit(ResourceRule, frozen=True, kw_only=True):
     def _check_combination(self, rates: list[tuple[int, int]]) -> None:
         if not rates and self.concurrency is None:
             raise ConfigError('give `rate` (like "100/second") or `concurrency`')
+        if any(0 < count + self.burst < self.cost for count, _ in rates):
+            raise ConfigError("`cost` is more than the whole `rate`, so nothing could ever pass")
         needs = {
             "a `rate`": (rates, "burst count_status pace warm_up cluster"),
             "`per`": (self.per, "burst overrides"),

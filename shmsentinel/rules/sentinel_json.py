@@ -18,6 +18,8 @@ KINDS: dict[str, type[AnyRule]] = {
     "authority": model.AuthorityRule,
     "paramFlow": model.ParamFlowRule,
 }
+# A file of another kind would otherwise load, and mean something else.
+_TELLTALES = {"timeWindow": "degrade", "paramIdx": "paramFlow"}
 
 
 def read(path: Path, kind: str) -> list[AnyRule]:
@@ -43,7 +45,9 @@ def _rule(data: Any, kind: str, place: str) -> AnyRule:
     if isinstance(data, dict):
         # Exports carry fields of the dashboard's own, so only a near miss is taken for a typo.
         known = {each.lower(): each for each in KINDS[kind].__struct_encode_fields__}
-        for key in data.keys() - known.values():
+        for key in sorted(data.keys() - known.values()):
+            if key in _TELLTALES:
+                raise ConfigError(f"{place}: `{key}` belongs to {_TELLTALES[key]} rules")
             if close := difflib.get_close_matches(key.lower()[:80], known, 1, 0.8):
                 raise ConfigError(
                     f"{place}: unknown key {key!r}. Did you mean `{known[close[0]]}`?"
