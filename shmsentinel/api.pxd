@@ -5,7 +5,7 @@ from shmsentinel.engine cimport Engine
 from shmsentinel.entries cimport Entry
 from shmsentinel.slots.check cimport Check
 
-cdef int64_t MAX_BATCH
+cdef object ONE
 
 
 @cython.final
@@ -14,7 +14,7 @@ cdef class Sentinel:
     cdef Entry spare
 
     @cython.locals(entry=Entry)
-    cdef Entry new_entry(self, str resource, object key, int64_t count)
+    cdef Entry new_entry(self, str resource, object key, object count)
 
 
-cdef void _check(str resource, int64_t count)
+cdef int64_t _checked(str resource, object count) except -1

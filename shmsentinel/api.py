@@ -1,5 +1,6 @@
 """The functions that users call, as methods of one object."""
 
+import operator
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -14,6 +15,7 @@ from shmsentinel.settings import Settings
 from shmsentinel.slots.custom import Slot
 from shmsentinel.slots.degrade import Observer
 
+ONE = 1
 MAX_BATCH = model.MAX_BATCH
 
 
@@ -52,39 +54,38 @@ class Sentinel:
             entry.args = tuple(args)
         entry.inbound = inbound
         entry.prioritized = prioritized
-        entry.errors = errors
-        entry.ignore = ignore
+        if errors is not None or ignore is not None:
+            entry.errors, entry.ignore = errors, ignore
         return entry
 
     def new_entry(self, resource: str, key: object, count: int) -> Entry:
-        _check(resource, count)
         entry = Entry.__new__(Entry)
-        entry.prepare(self.engine, resource)
-        entry.key = key
-        entry.count = count
+        entry.prepare(self.engine, resource, _checked(resource, count))
+        if key is not None:
+            entry.key = key
         return entry
 
     def allow(self, resource: str, key: object = None, *, count: int = 1) -> bool:
         """Make one decision and charge it. There is no exit, and no waiting for a paced turn."""
         entry = self.spare
-        if entry is None:
-            entry = self.new_entry(resource, key, count)
+        if entry is None or entry.engine is not self.engine or not entry.is_idle:
+            entry = self.spare = self.new_entry(resource, key, count)
             entry.momentary = True
-        else:  # reused, to save an allocation; another thread finds None meanwhile
-            _check(resource, count)
-            self.spare = None
+        entry.is_idle = False  # reusing an entry saves an allocation; a second thread makes its own
+        entry.count = _checked(resource, count)
+        if entry.resource is not resource:
             entry.resource = resource
+        if entry.key is not key:
             entry.key = key
-            entry.count = count
-        refuser = entry.decide()
+        refused = entry.decide() is not None
         while entry.pause_ns:
             time.sleep(entry.pause_s())
-            refuser = entry.decide()
-        entry.key = entry.receipts = None
+            refused = entry.decide() is not None
+        if entry.receipts is not None:
+            entry.receipts = None
         entry.began_ns = 0
-        if entry.engine is self.engine:
-            self.spare = entry
-        return refuser is None
+        entry.is_idle = True
+        return not refused
 
     def configure(
         self,
@@ -125,11 +126,14 @@ class Sentinel:
         return observer
 
 
-def _check(resource: str, count: int) -> None:
+def _checked(resource: str, count: int) -> int:
     if not resource:
         raise ValueError("a resource needs a name")
-    if not 0 <= count <= MAX_BATCH:
+    if count is ONE:
+        return 1
+    if not 0 <= operator.index(count) <= MAX_BATCH:
         raise ValueError(f"count must be between 0 and {MAX_BATCH}, not {count}")
+    return count
 
 
 DEFAULT = Sentinel(Engine())

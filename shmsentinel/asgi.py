@@ -6,7 +6,7 @@ from typing import Any
 from shmsentinel.api import DEFAULT, Sentinel
 from shmsentinel.blocked import BlockedError
 from shmsentinel.web import frameworks
-from shmsentinel.web.asgi_request import AsgiRequest, Message, Send
+from shmsentinel.web.asgi_request import Message, Send, begin
 from shmsentinel.web.callers import KeyFunction
 from shmsentinel.web.refusals import Body, plain_text
 from shmsentinel.web.request import Gate
@@ -32,7 +32,7 @@ class SentinelMiddleware:
     async def __call__(self, scope: Message, receive: Any, send: Send) -> None:
         if scope["type"] not in ("http", "websocket"):
             return await self.app(scope, receive, send)
-        request = AsgiRequest(self._gate, scope, send)
+        request = begin(self._gate, scope, send)
         token = None
         try:
             if seconds := request.step():

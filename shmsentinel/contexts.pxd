@@ -12,8 +12,8 @@ cdef class Context:
 cdef class Contexts:
     cdef bint used
     cdef Context default
-    cdef readonly object variable
-    cdef object read
+    cdef object read, write, reset
 
     cpdef Context current(self)
     cpdef object push(self, Context entered)
+    cpdef void pop(self, object token)

@@ -23,15 +23,18 @@ class Contexts:
     def __init__(self) -> None:
         self.used = False
         self.default = Context(DEFAULT_CONTEXT, "", ())
-        self.variable = ContextVar("shmsentinel.context", default=self.default)
-        self.read = self.variable.get
+        variable = ContextVar("shmsentinel.context", default=self.default)
+        self.read, self.write, self.reset = variable.get, variable.set, variable.reset
 
     def current(self) -> Context:
         return self.read() if self.used else self.default
 
     def push(self, entered: Context) -> Token[Context]:
         self.used = True
-        return self.variable.set(entered)
+        return self.write(entered)
+
+    def pop(self, token: Token[Context]) -> None:
+        self.reset(token)
 
 
 CONTEXTS = Contexts()
@@ -51,4 +54,4 @@ def context(name: str, origin: str = "") -> Iterator[None]:
     try:
         yield
     finally:
-        CONTEXTS.variable.reset(token)
+        CONTEXTS.pop(token)

@@ -8,7 +8,8 @@ from shmsentinel.slots.chain cimport Chain
 from shmsentinel.slots.check cimport Call, Check
 
 cdef Contexts CONTEXTS
-cdef int64_t NEW, OPEN, CLOSED, UNTRACED
+cdef int64_t NEW, OPEN, CLOSED
+cdef bint INTERPRETED
 
 
 cdef class Entry(Call):
@@ -18,9 +19,9 @@ cdef class Entry(Call):
     cdef readonly str resource
     cdef object errors, ignore
     cdef int64_t state, outer_node
-    cdef bint inbound
+    cdef bint inbound, traced, is_idle
 
-    cdef void prepare(self, Engine engine, str resource) noexcept
+    cdef int prepare(self, Engine engine, str resource, int64_t count) except -1
     @cython.locals(context=Context, chain=Chain)
     cdef Chain find_chain(self)
     cdef Check decide(self)
@@ -32,10 +33,11 @@ cdef class Entry(Call):
     cdef void trace(self, Chain chain)
     @cython.locals(seconds=double)
     cpdef Entry enter(self)
-    cdef void check_unused(self)
+    cdef void sleep(self, double seconds)
+    cdef int check_unused(self) except -1
     cdef bint is_open(self) noexcept
     cdef void give_back(self, Check check)
     cdef void abandon(self)
     cpdef void exit(self, object error=*)
-    cdef void leave(self, Chain chain)
+    cdef int leave(self, Chain chain) except -1
     cdef void judge(self, object error)

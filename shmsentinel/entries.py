@@ -17,10 +17,11 @@ Types = type[BaseException] | tuple[type[BaseException], ...]
 Errors = Types | Callable[[BaseException], bool] | None
 
 CONTEXTS = SHARED_CONTEXTS
+REFUNDED = object()
 NEW = 0
 OPEN = 1
 CLOSED = 2
-UNTRACED = -2
+INTERPRETED = hasattr(Call(), "__dict__")
 
 # The call tree's node of the enclosing entry. Only a chain's first few calls read or set it.
 enclosing: ContextVar[int] = ContextVar("shmsentinel.enclosing", default=-1)
@@ -29,18 +30,25 @@ enclosing: ContextVar[int] = ContextVar("shmsentinel.enclosing", default=-1)
 class Entry(Call):
     """Use it with `with` or `async with`. Entering decides, and raises BlockedError."""
 
-    def prepare(self, engine: Engine, resource: str) -> None:
-        self.clear()
-        self.slot = None
-        self.engine = engine
-        self.resource = resource
+    def __init__(self) -> None:
+        super().__init__()
+        self.engine: Engine = None  # type: ignore[assignment]  # set by `prepare`
+        self.generation: Generation = None  # type: ignore[assignment]  # set by `decide`
+        self.chain: Chain | None = None  # None after admission: there is nothing to exit
         self.inbound = False
         self.errors: Errors = None
         self.ignore: Types | None = None
-        self.generation: Generation = None  # type: ignore[assignment]  # set by `step`
-        self.chain: Chain | None = None  # None after admission: there is nothing to exit
         self.state = NEW
-        self.outer_node = UNTRACED
+        self.is_idle = self.traced = False
+        self.outer_node = 0
+
+    def prepare(self, engine: Engine, resource: str, count: int) -> None:
+        """Finish an object from `__new__`, which is much cheaper than calling the class."""
+        if INTERPRETED:
+            self.__init__()  # type: ignore[misc]
+        self.engine = engine
+        self.resource = resource
+        self.count = count
 
     def find_chain(self) -> Chain | None:
         context = CONTEXTS.current()
@@ -50,7 +58,8 @@ class Entry(Call):
     def decide(self) -> Check | None:
         """Make one attempt. Return the check that refuses, or None."""
         self.now_ns = self.engine.now_ns()
-        self.generation = self.engine.generation
+        if self.generation is not self.engine.generation:
+            self.generation = self.engine.generation
         self.pause_ns = self.wait_ns = 0
         try:
             self.chain = self.find_chain()
@@ -90,14 +99,18 @@ class Entry(Call):
     def trace(self, chain: Chain) -> None:
         chain.untraced -= 1
         if chain.tree_node >= 0:
-            self.outer_node = enclosing.get()
+            self.traced, self.outer_node = True, enclosing.get()
             self.generation.member.region.set_parent(chain.tree_node, self.outer_node)
             enclosing.set(chain.tree_node)
 
     def enter(self) -> Self:
         """Decide, and sleep if a rule paces the call. Pair it with `exit`."""
         self.check_unused()
-        seconds = self.step()
+        if seconds := self.step():
+            self.sleep(seconds)
+        return self
+
+    def sleep(self, seconds: float) -> None:
         try:
             while seconds:
                 time.sleep(seconds)
@@ -105,7 +118,6 @@ class Entry(Call):
         except BaseException:
             self.abandon()
             raise
-        return self
 
     async def wait(self, seconds: float) -> None:
         """Take the remaining steps without blocking the event loop."""
@@ -145,9 +157,9 @@ class Entry(Call):
                     self.give_back(check)
 
     def give_back(self, check: Check) -> None:
-        if self.receipt(check) is not self:
+        if self.receipt(check) is not REFUNDED:
             check.refund(self)
-            self.keep(check, self)
+            self.keep(check, REFUNDED)
 
     def abandon(self) -> None:
         self.abandoned = True
@@ -161,13 +173,13 @@ class Entry(Call):
         if self.chain is None or not atomics.load(self.generation.own_at):
             return
         try:
+            self.exit_ns = self.generation.clock.now_ns()
             try:
                 if error is not None:
                     self.judge(error)
             finally:
-                self.exit_ns = self.generation.clock.now_ns()
                 self.leave(self.chain)
-            if self.outer_node != UNTRACED:
+            if self.traced:
                 enclosing.set(self.outer_node)
         except Exception as fault:
             self.generation.report_fault(fault)

@@ -10,8 +10,7 @@ cdef class Guarded:
     cdef Sentinel sentinel
     cdef str resource
     cdef readonly object function, fallback
-    cdef object key, errors, ignore
-    cdef int64_t count
+    cdef object key, count, errors, ignore
     cdef bint inbound
 
     @cython.locals(entry=Entry)

@@ -37,8 +37,8 @@ class Guarded:
         if self.key is None:
             entry.args = args
         entry.inbound = self.inbound
-        entry.errors = self.errors
-        entry.ignore = self.ignore
+        if self.errors is not None or self.ignore is not None:
+            entry.errors, entry.ignore = self.errors, self.ignore
         return entry
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

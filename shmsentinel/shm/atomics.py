@@ -5,6 +5,8 @@ This is the only module that must be compiled. The caller keeps the memory mappe
 
 from cython.cimports.shmsentinel.shm import intrinsics
 
+ALL_BITS = 2**64 - 1  # compiled, masking with it costs nothing
+
 
 def load(at: int) -> int:
     return intrinsics.load(at)

@@ -8,7 +8,7 @@ collide. Python's own `hash` will not do: it differs between interpreters.
 from shmsentinel.shm import atomics
 from shmsentinel.shm.segment import Segment
 
-MASK = 0xFFFFFFFFFFFFFFFF
+SMALL = 1 << 56  # such a number fits the last block
 SPREAD0 = 0x9E3779B97F4A7C15
 SPREAD1 = 0xD6E8FEB86659FD93
 START0 = 0x736F6D6570736575
@@ -34,7 +34,7 @@ class KeyHasher:
         if key is None or isinstance(key, (bool, float)):
             return self._digest_bytes(2, repr(key).encode())
         if isinstance(key, int):
-            if 0 <= key < 0x100000000000000:
+            if 0 <= key < SMALL:
                 return siphash(self.k0, self.k1 ^ 3, 0, 0, key) >> 1
             return self._digest_bytes(4, hex(key).encode())
         return self.digest(str(key))  # a UUID or an address equals its text
@@ -45,8 +45,8 @@ class KeyHasher:
 
 def mix(digest: int, salt: int) -> int:
     """Derive another 63-bit digest, such as one key's under one rule."""
-    word = ((digest ^ salt) * SPREAD0) & MASK
-    return (((word ^ word >> 32) * SPREAD1) & MASK) >> 1
+    word = ((digest ^ salt) * SPREAD0) & atomics.ALL_BITS
+    return (((word ^ word >> 32) * SPREAD1) & atomics.ALL_BITS) >> 1
 
 
 def siphash(k0: int, k1: int, at: int, size: int, extra: int) -> int:
@@ -56,23 +56,21 @@ def siphash(k0: int, k1: int, at: int, size: int, extra: int) -> int:
     v2 = k0 ^ START2
     v3 = k1 ^ START3
     blocks = size >> 3
-    for step in range(blocks + 4):
-        if step < blocks:
-            block = atomics.read_bytes(at + 8 * step, 8)
-        elif step == blocks:
-            block = size & 0xFF
-            block = block << 56 | atomics.read_bytes(at + 8 * step, size & 7) | extra
-        else:
-            block = 0
-        if step == blocks + 1:
+    last = size & 0xFF
+    last = last << 56 | atomics.read_bytes(at + 8 * blocks, size & 7) | extra
+    for step in range(blocks + 4):  # a round for each block, and three to finish
+        block = 0
+        if step <= blocks:
+            block = last if step == blocks else atomics.read_bytes(at + 8 * step, 8)
+        elif step == blocks + 1:
             v2 ^= 0xFF
         v3 ^= block
-        v0 = (v0 + v1) & MASK
-        v2 = (v2 + v3) & MASK
+        v0 = (v0 + v1) & atomics.ALL_BITS
+        v2 = (v2 + v3) & atomics.ALL_BITS
         v1 = _rotate(v1, 13) ^ v0
         v3 = _rotate(v3, 16) ^ v2
-        v0 = (_rotate(v0, 32) + v3) & MASK
-        v2 = (v2 + v1) & MASK
+        v0 = (_rotate(v0, 32) + v3) & atomics.ALL_BITS
+        v2 = (v2 + v1) & atomics.ALL_BITS
         v1 = _rotate(v1, 17) ^ v2
         v3 = _rotate(v3, 21) ^ v0
         v2 = _rotate(v2, 32)
@@ -81,4 +79,4 @@ def siphash(k0: int, k1: int, at: int, size: int, extra: int) -> int:
 
 
 def _rotate(word: int, bits: int) -> int:
-    return (word << bits | word >> (64 - bits)) & MASK
+    return (word << bits | word >> (64 - bits)) & atomics.ALL_BITS

@@ -9,6 +9,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 cdef extern from * nogil:
     ctypedef unsigned long long pair_t "unsigned __int128"
+    const uint64_t ALL_BITS "UINT64_MAX"
     int SEQ_CST "__ATOMIC_SEQ_CST"
     int64_t c_load "__atomic_load_n"(int64_t*, int)
     int32_t c_load32 "__atomic_load_n"(int32_t*, int)

@@ -42,7 +42,7 @@ class KeyTable:
         self.refused_at = segment.word("keys_refused")
 
     def home(self, digest: int) -> int:
-        return self.at + ((digest & 0xFFFFFFFF) * self.homes >> 32) * 16
+        return self.at + ((digest & 0x7FFFFFFF) * self.homes >> 31) * 16
 
     def find(self, digest: int) -> int:
         """Return the address of the key's slot, or 0."""

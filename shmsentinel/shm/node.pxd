@@ -7,6 +7,7 @@ from shmsentinel.shm.leap_array cimport LeapArray
 from shmsentinel.shm.reset_guard cimport ResetGuard
 
 cdef int64_t PASS, BLOCK, SUCCESS, EXCEPTION, RT_US, OCCUPIED, HALF_SECOND_NS, FIRST_BOUND_US
+cdef int64_t MAX_RT_US
 cdef tuple RT_BOUNDS_US
 
 
@@ -18,12 +19,13 @@ cdef class Node:
     cdef readonly LeapArray second, minute
     cdef ResetGuard guard
 
+    cpdef int roll(self, int64_t now_ns) except -1
     @cython.locals(start_ns=int64_t, held=bint)
-    cpdef void roll(self, int64_t now_ns)
+    cdef void _reset(self, int64_t now_ns)
     cpdef void add_pass(self, int64_t count, bint borrowed) noexcept
     cpdef void add_block(self, int64_t count) noexcept
     @cython.locals(slower_than=int64_t, bound_us=int64_t)
-    cpdef void add_exit(self, int64_t now_ns, int64_t count, int64_t rt_us, bint failed)
+    cpdef int add_exit(self, int64_t now_ns, int64_t count, int64_t rt_us, bint failed) except -1
     cpdef bint was_entered(self) noexcept
     cpdef int64_t passes(self, int64_t now_ns, int64_t first, int64_t last) noexcept
     cpdef int64_t pass_qps(self, int64_t now_ns) noexcept

@@ -1,8 +1,8 @@
 """A statistic node: running totals, the second and minute rings, and the calls in flight."""
 
-from shmsentinel.shm import atomics, layout
+from shmsentinel.shm import atomics, layout, leap_array
 from shmsentinel.shm.gauge import Gauge
-from shmsentinel.shm.leap_array import MAX_RT_US, LeapArray
+from shmsentinel.shm.leap_array import LeapArray
 from shmsentinel.shm.processes import Processes
 from shmsentinel.shm.reset_guard import ResetGuard
 
@@ -12,6 +12,7 @@ SUCCESS = layout.offset(layout.NODE, "success")
 EXCEPTION = layout.offset(layout.NODE, "exception")
 RT_US = layout.offset(layout.NODE, "rt_us")
 OCCUPIED = layout.offset(layout.NODE, "occupied")
+MAX_RT_US = leap_array.MAX_RT_US
 HALF_SECOND_NS = 500_000_000
 RT_BOUNDS_US = tuple(1000 * bound for bound in layout.RT_BOUNDS_MS)
 FIRST_BOUND_US = RT_BOUNDS_US[0]
@@ -36,8 +37,10 @@ class Node:
 
     def roll(self, now_ns: int) -> None:
         """Reset the buckets that `now_ns` reuses, unless someone has."""
-        if now_ns < self.current_until_ns:
-            return
+        if now_ns >= self.current_until_ns:
+            self._reset(now_ns)
+
+    def _reset(self, now_ns: int) -> None:
         start_ns = now_ns - now_ns % HALF_SECOND_NS
         if atomics.load(self.at) < start_ns:
             assert self.guard is not None

@@ -24,7 +24,7 @@ cdef class Chain:
     cdef Check _take(self, Call call)
     @cython.locals(check=Check)
     cdef void _refund(self, Call call, Check until)
-    cpdef void exit(self, Call call)
-    cdef void _release(self, Call call, Check check)
+    cpdef int exit(self, Call call) except -1
+    cdef int _release(self, Call call, Check check) except -1
     @cython.locals(check=Check, longest_ns=int64_t, wait_ns=int64_t)
     cpdef int64_t retry_ns(self, Call call, Check refuser) except? -2

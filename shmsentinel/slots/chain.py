@@ -65,11 +65,9 @@ class Chain:
         try:
             while check is not None and check.acquire(call, True):
                 check = check.next_taken
-        except BaseException:
-            self._refund(call, check)
-            raise
-        if check is not None and check is not self.first_taken:
-            self._refund(call, check)
+        finally:
+            if check is not None and check is not self.first_taken:  # it refused, or raised
+                self._refund(call, check)
         return check
 
     def _refund(self, call: Call, until: Check | None) -> None:

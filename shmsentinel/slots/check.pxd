@@ -20,7 +20,6 @@ cdef class Call:
     cdef dict receipts
     cdef Slot slot
 
-    cdef void clear(self) noexcept
     cpdef void keep(self, Check check, object receipt)
     cpdef object receipt(self, Check check)
     cdef Slot scratch(self)

@@ -24,11 +24,9 @@ class Call:
     """One attempt to enter a resource. Checks keep whatever belongs to the attempt here."""
 
     def __init__(self) -> None:
+        """Every field starts as None or zero, as it does in a compiled object's `__new__`."""
         self.slot: Slot | None = None
-        self.clear()
-
-    def clear(self) -> None:
-        self.count = 1
+        self.count = 0
         self.key: object = None
         self.args: tuple[object, ...] | None = None  # None: the key is the only argument
         self.caller: Caller | None = None

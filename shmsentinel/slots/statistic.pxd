@@ -13,8 +13,8 @@ cdef class Tally:
     cdef Tally rest
     cdef bint gated
 
-    cpdef void roll(self, int64_t now_ns)
+    cpdef int roll(self, int64_t now_ns) except -1
     cpdef void passed(self, Call call) noexcept
     cpdef void blocked(self, Call call) noexcept
     @cython.locals(rt_us=int64_t)
-    cpdef void exited(self, Call call)
+    cpdef int exited(self, Call call) except -1

@@ -12,8 +12,7 @@ Send = Callable[[Message], Awaitable[None]]
 
 
 class AsgiRequest(Request):
-    def __init__(self, gate: Gate, scope: Message, send: Send) -> None:
-        self.begin(gate, ScopeCaller.__new__(ScopeCaller), scope, scope)
+    def forward_to(self, send: Send) -> None:
         self.forward = send
 
     def send(self, message: Message) -> Awaitable[None]:
@@ -37,6 +36,13 @@ class AsgiRequest(Request):
         start = {"type": f"{prefix}.start", "status": int(status), "headers": encode(headers)}
         await self.forward(start)
         await self.forward({"type": f"{prefix}.body", "body": body})
+
+
+def begin(gate: Gate, scope: Message, send: Send) -> AsgiRequest:
+    request = AsgiRequest.__new__(AsgiRequest)
+    request.begin(gate, ScopeCaller.__new__(ScopeCaller), scope, scope)
+    request.forward_to(send)
+    return request
 
 
 def encode(headers: list[tuple[str, str]]) -> list[tuple[bytes, bytes]]:

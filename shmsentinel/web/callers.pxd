@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from shmsentinel.shm cimport intrinsics as atomics
 from shmsentinel.slots.check cimport Caller
 from shmsentinel.web.clients cimport Clients, Hop
 
@@ -8,7 +9,8 @@ cdef dict VARIABLES
 
 
 cdef class HttpCaller(Caller):
-    cdef readonly object data, subject
+    cdef dict data
+    cdef readonly object subject
     cdef object function
     cdef Clients clients
     cdef Hop hop

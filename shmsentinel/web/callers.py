@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from shmsentinel.shm import atomics
 from shmsentinel.slots.check import Caller
 from shmsentinel.web import fields, queue_wait
 from shmsentinel.web.clients import Clients, Hop
@@ -17,7 +18,7 @@ class HttpCaller(Caller):
     """`data` is the environ or scope. `subject` is what the user's key function is given."""
 
     def prepare(self, data: dict[str, Any], subject: object, function: KeyFunction | None) -> None:
-        self.data = data
+        self.data = data if type(data) is dict else dict(data)
         self.subject = subject
         self.function = function
         self.clients: Clients = None  # type: ignore[assignment]  # set with the route
@@ -138,7 +139,7 @@ VARIABLES: dict[str, str] = {}  # header names come from rules, so this stays sm
 
 def _text(path: str) -> str:
     """WSGI hands over a path's bytes as Latin-1; Django has decoded them already."""
-    if path.isascii():
+    if atomics.ascii_address(path):
         return path
     try:
         return path.encode("latin-1").decode("utf-8")

@@ -40,5 +40,5 @@ cdef class Request(Entry):
     cpdef void pop_context(self, object token)
     @cython.locals(first=bint, route=Route, check=Check)
     cpdef list respond(self, int status)
-    cdef void leave(self, Chain chain)
+    cdef int leave(self, Chain chain) except -1
     cpdef object refusal(self, object error)

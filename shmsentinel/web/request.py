@@ -2,6 +2,7 @@
 
 import os
 from contextvars import Token
+from typing import Any
 
 from shmsentinel.api import Sentinel
 from shmsentinel.blocked import BlockedError
@@ -43,15 +44,18 @@ class Gate:
 
 
 class Request(Entry):
-    def begin(self, gate: Gate, caller: HttpCaller, data: object, subject: object) -> None:
-        caller.prepare(data, subject, gate.key)  # type: ignore[arg-type]
-        self.prepare(gate.sentinel.engine, "")
-        self.gate = gate
-        self.caller = self.http = caller
+    def __init__(self) -> None:
+        super().__init__()
         self.routes: Routes | None = None
         self.route: Route | None = None
         self.tally: Tally | None = None
         self.status = 0
+
+    def begin(self, gate: Gate, caller: HttpCaller, data: Any, subject: object) -> None:
+        caller.prepare(data, subject, gate.key)
+        self.prepare(gate.sentinel.engine, "", 1)
+        self.gate = gate
+        self.caller = self.http = caller
 
     def find_chain(self) -> Chain | None:
         self.routes = self.gate.routes(self.generation)
@@ -66,7 +70,7 @@ class Request(Entry):
 
     def pop_context(self, token: Token[Context] | None) -> None:
         if token is not None:
-            CONTEXTS.variable.reset(token)
+            CONTEXTS.pop(token)
 
     def respond(self, status: int) -> list[tuple[str, str]]:
         """Note the response's status, and return the headers to add to it."""

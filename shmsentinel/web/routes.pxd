@@ -9,7 +9,7 @@ from shmsentinel.web.callers cimport HttpCaller
 from shmsentinel.web.clients cimport Clients
 from shmsentinel.web.matcher cimport Matcher
 
-cdef Py_ssize_t MAX_KNOWN, MAX_ORIGIN
+cdef Py_ssize_t MAX_KNOWN, MAX_RECENT, MAX_PATH, MAX_ORIGIN
 
 
 @cython.final
@@ -26,9 +26,11 @@ cdef class Routes:
     cdef Matcher matcher
     cdef Clients clients
     cdef str origin_header
-    cdef dict known, tallies
+    cdef dict known, recent, tallies
 
-    @cython.locals(route=Route, origin=str)
+    @cython.locals(route=Route, origin=str, seen=tuple)
     cdef Route route(self, HttpCaller caller)
+    @cython.locals(route=Route)
+    cdef Route _route_of(self, tuple resources, str origin)
     cdef Tally tally(self, HttpCaller caller, int status)
     cdef Tally _new_tally(self, str method, str template)

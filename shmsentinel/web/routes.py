@@ -13,6 +13,8 @@ from shmsentinel.web.matcher import Matcher
 from shmsentinel.web.policies import policies_of
 
 MAX_KNOWN = 10_000
+MAX_RECENT = 2000
+MAX_PATH = 200
 MAX_ORIGIN = 128
 
 
@@ -42,14 +44,26 @@ class Routes:
         self.clients = Clients(settings.trusted_proxies)
         self.origin_header = (settings.origin_header or "").lower()
         self.known: dict[object, Route] = {}
+        self.recent: dict[str, tuple[str, str, str, Route]] = {}  # by path
         self.tallies: dict[tuple[str, str], Tally | None] = {}
 
     def route(self, caller: HttpCaller) -> Route:
         caller.clients = self.clients
-        resources = self.matcher.match(caller.method().upper(), caller.prefix(), caller.path())
+        method, prefix, path = caller.method(), caller.prefix(), caller.path()
         origin = ""
         if self.origin_header:
             origin = caller.header(self.origin_header, "").strip()[:MAX_ORIGIN]
+        seen = self.recent.get(path)
+        if seen is not None and seen[0] == method and seen[1] == prefix and seen[2] == origin:
+            return seen[3]
+        route = self._route_of(self.matcher.match(method.upper(), prefix, path), origin)
+        if len(path) <= MAX_PATH:
+            if len(self.recent) >= MAX_RECENT:
+                self.recent.clear()
+            self.recent[path] = (method, prefix, origin, route)
+        return route
+
+    def _route_of(self, resources: tuple[str, ...], origin: str) -> Route:
         key = (resources, origin) if origin else resources
         route = self.known.get(key)
         if route is None:

@@ -29,8 +29,10 @@ class WsgiRequest(Request):
             raise
         finally:
             self.pop_context(token)
+        if type(self.result) is list:
+            return self
         self.closer = getattr(self.result, "close", None)
-        return self.result if self.keeps_sendfile(environ.get("wsgi.file_wrapper")) else self
+        return self.result if self.keeps_sendfile(self.http.data.get("wsgi.file_wrapper")) else self
 
     def keeps_sendfile(self, wrapper: Any) -> bool:
         """A server knows its file wrapper by type or identity, so we only replace its `close`."""

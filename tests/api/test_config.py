@@ -76,7 +76,10 @@ def test_a_file_as_editors_save_it(tmp_path):
         ("rate = '5/s'\n[[limits]]", "Did you mean `limit`"),
         ("rate = '5/s'\n[capacity]\nkey = 5", "Did you mean `keys`"),
         ("rate = '5/s'\n[[breaker]]\nresource = 'b'\nerror_ratio = 50", "0.5 means half"),
-        ("rate = '5/s'\n[[breaker]]\nresource = 'b'\nerror_count = 1\nopen_for = 'x'", "`open_for`"),
+        (
+            "rate = '5/s'\n[[breaker]]\nresource = 'b'\nerror_count = 1\nopen_for = 'x'",
+            "`open_for`",
+        ),
         ("rate = '5/s'\n[rule_files]\nflow = 'no.json'", "no.json: No such file"),
         ("rate = 5/s", "not valid TOML.*line 7"),
     ],
@@ -89,7 +92,17 @@ def test_a_mistake_is_named(tmp_path, text, message):
 
 @pytest.mark.parametrize(
     "resource",
-    ["GTE /a", "GET,POST /a", "GET search", "get search/all", "/a/{id", "/a/:id", "/a?b=1", "/a/**/b", " "],
+    [
+        "GTE /a",
+        "GET,POST /a",
+        "GET search",
+        "get search/all",
+        "/a/{id",
+        "/a/:id",
+        "/a?b=1",
+        "/a/**/b",
+        " ",
+    ],
 )
 def test_a_route_that_could_never_match_is_refused(resource):
     with pytest.raises(ConfigError, match="`resource`"):
@@ -106,7 +119,9 @@ def test_other_encodings_and_missing_files(tmp_path):
 def test_files_without_a_name_do_not_share_limits(tmp_path):
     for folder in ("one/app", "two/app"):
         (tmp_path / folder).mkdir(parents=True)
-    assert load(tmp_path / "one/app", "").settings.name != load(tmp_path / "two/app", "").settings.name
+    assert (
+        load(tmp_path / "one/app", "").settings.name != load(tmp_path / "two/app", "").settings.name
+    )
 
 
 def load_json(folder, rules, kind="flow"):
@@ -115,8 +130,17 @@ def load_json(folder, rules, kind="flow"):
 
 
 def test_a_dashboard_export_loads(tmp_path):
-    exported = {"app": "shop", "gmtCreate": 1, "ip": "x", "port": 1, "refResource": None, "limitApp": ""}
-    assert load_json(tmp_path, [{"resource": "a", "count": "5"} | exported]) == [FlowRule(resource="a", count=5)]
+    exported = {
+        "app": "shop",
+        "gmtCreate": 1,
+        "ip": "x",
+        "port": 1,
+        "refResource": None,
+        "limitApp": "",
+    }
+    assert load_json(tmp_path, [{"resource": "a", "count": "5"} | exported]) == [
+        FlowRule(resource="a", count=5)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -130,7 +154,11 @@ def test_a_dashboard_export_loads(tmp_path):
         ([{"resource": "a", "strategy": 1}], "flow", "`refResource`"),
         ([{"resource": "a", "count": 1}], "degrade", "`timeWindow`"),
         ([{"resource": "a", "count": 1}], "param_flow", "`paramIdx`"),
-        ([{"resource": "a", "grade": 1, "count": 1, "timeWindow": 9}], "flow", "belongs to degrade"),
+        (
+            [{"resource": "a", "grade": 1, "count": 1, "timeWindow": 9}],
+            "flow",
+            "belongs to degrade",
+        ),
         ([{"highestCpuUsage": 80}], "system", "`highestCpuUsage`"),
         ({"resource": "a"}, "flow", "JSON array"),
         ('[{"resource": "a", "count": NaN}]', "flow", "rules.json"),
@@ -145,8 +173,10 @@ def test_a_mistake_in_json_is_named(tmp_path, rules, kind, message):
 
 def test_a_refused_load_keeps_the_old_rules(sentinel):
     sentinel.load_rules([Limit(resource="a", rate="0/s")])
-    with pytest.raises(ConfigError, match="rule 2.*dry_run"):
-        sentinel.load_rules([Limit(resource="b", rate="1/s"), Limit(resource="c", rate="1/s", dry_run="x")])
+    with pytest.raises(ConfigError, match=r"rule 2.*dry_run"):
+        sentinel.load_rules(
+            [Limit(resource="b", rate="1/s"), Limit(resource="c", rate="1/s", dry_run="x")]
+        )
     assert not shmsentinel.allow("a")
 
 
@@ -164,12 +194,48 @@ __import__("signal").pause()
 
 def test_fuzzed_rates_and_patterns_parse_or_are_refused():
     rng = random.Random(7)
-    rate_parts = ["1", "0", "000", ",", ".", "/", " ", "per", "s", "m", "ms", "day", "-", "e9", "٣", "9" * 14]
-    path_parts = ["GET ", "/", "/", "a", "{", "}", "{x}", "<", ">", "*", ".", "[", "\\", ":", "İ", "\n"]
+    rate_parts = [
+        "1",
+        "0",
+        "000",
+        ",",
+        ".",
+        "/",
+        " ",
+        "per",
+        "s",
+        "m",
+        "ms",
+        "day",
+        "-",
+        "e9",
+        "٣",
+        "9" * 14,
+    ]
+    path_parts = [
+        "GET ",
+        "/",
+        "/",
+        "a",
+        "{",
+        "}",
+        "{x}",
+        "<",
+        ">",
+        "*",
+        ".",
+        "[",
+        "\\",
+        ":",
+        "İ",
+        "\n",
+    ]
     parsed = 0
     for _ in range(20_000):
         with contextlib.suppress(ConfigError):
-            count, period_ms = units.parse_rate("", "".join(rng.choices(rate_parts, k=rng.randrange(6))))
+            count, period_ms = units.parse_rate(
+                "", "".join(rng.choices(rate_parts, k=rng.randrange(6)))
+            )
             assert units.parse_rate("", units.format_rate(count, period_ms)) == (count, period_ms)
             parsed += 1
     for _ in range(5000):

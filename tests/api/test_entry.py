@@ -26,14 +26,21 @@ def test_a_block_names_the_rule_and_when_to_retry(sentinel):
     with pytest.raises(BlockedError) as caught, entry("pay"):
         pass
     error = pickle.loads(pickle.dumps(caught.value))
-    assert (error.resource, error.rule.count, error.reason, error.retry_after) == ("pay", 2, "flow", 40)
+    assert (error.resource, error.rule.count, error.reason, error.retry_after) == (
+        "pay",
+        2,
+        "flow",
+        40,
+    )
     assert str(error) == "'pay' is blocked: at most 2 per minute; retry in 40.000 s"
     sentinel.clock.advance(40)
     assert [admitted("pay"), admitted("pay")] == [True, False]
 
 
 def test_allow_holds_nothing_and_never_waits(sentinel):
-    sentinel.load_rules([Limit(resource="a", concurrency=1), Limit(resource="b", rate="10/s", pace=True)])
+    sentinel.load_rules(
+        [Limit(resource="a", concurrency=1), Limit(resource="b", rate="10/s", pace=True)]
+    )
     assert [allow("a"), allow("a"), allow("b"), allow("b")] == [True, True, True, False]
     with entry("a"):
         assert not allow("a")
@@ -170,7 +177,9 @@ def test_guard_on_every_kind_of_function(sentinel):
 
 
 def test_a_fallback_is_only_for_the_guards_own_block(sentinel):
-    sentinel.load_rules([Limit(resource="inner", rate="0/s"), Breaker(resource="outer", error_count=1)])
+    sentinel.load_rules(
+        [Limit(resource="inner", rate="0/s"), Breaker(resource="outer", error_count=1)]
+    )
     outer = guard("outer", fallback=lambda: "fallback")(guard("inner")(lambda: "called"))
     for _ in range(2):
         with pytest.raises(BlockedError, match="inner"):
@@ -203,7 +212,11 @@ def test_a_custom_slot(sentinel):
 
     assert admitted("a", "closed")
     shmsentinel.add_slot(Maintenance())
-    assert [admitted("a", "closed"), admitted("a", "open"), admitted("b", "closed")] == [False, True, True]
+    assert [admitted("a", "closed"), admitted("a", "open"), admitted("b", "closed")] == [
+        False,
+        True,
+        True,
+    ]
     assert exits == ["open"]
 
 
