@@ -15,7 +15,16 @@ import shmsentinel
 from benchmarks.harness import Row
 
 # Each is a module here with a function `rows()`.
-GROUPS = ["decisions", "rule_types", "growth", "web", "master", "cluster"]
+GROUPS = [
+    "decisions",
+    "rule_types",
+    "growth",
+    "middleware",
+    "servers",
+    "overload",
+    "master",
+    "cluster",
+]
 
 
 def cells(row: Row) -> list[str]:
