@@ -54,7 +54,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
 def plan(settings: Settings, assigned: Assignment) -> Plan:
     table = settings.cluster or Cluster()
-    center = getattr(settings, "command_center", None)
+    center = settings.command_center
     mode = assigned.mode
     if mode is None:
         mode = SERVER if table.listen else CLIENT if table.server else OFF

@@ -80,6 +80,8 @@ class Desk:
         self._at = {name: word(segment, name) for name in layout.CLUSTER.names or ()}
         self._answers_at = segment.address("answers")
         self._connection: _socket.socket | None = None
+        # Each pausing call's ticket and when it asked. Its chain may be rebuilt meanwhile.
+        self.tickets: dict[object, tuple[int, int]] = {}
 
     def get(self, field: str) -> int:
         return atomics.load(self._at[field])

@@ -61,7 +61,7 @@ class LeaseCheck(Check):
         self.leased_at = desk.word(region.segment, "leased")
         self.waited_at = desk.word(region.segment, "waited")
         self.fallbacks_at = desk.word(region.segment, "fallbacks")
-        self.tickets: dict[object, tuple[int, int]] = {}  # of the calls that are pausing
+        self.tickets = self.desk.tickets
 
     def acquire(self, call: Call, take: bool) -> bool:
         outcome = self.judge(call, take) if call.count else PASS
@@ -119,7 +119,8 @@ class LeaseCheck(Check):
         ticket = self.desk.count("tickets")
         if self.desk.ask(self.question(ticket, lease, call.count, call.prioritized, key)):
             if len(self.tickets) >= MAX_TICKETS:  # cancelled calls leave theirs behind
-                self.tickets = dict(list(self.tickets.items())[MAX_TICKETS // 2 :])
+                for name in list(self.tickets)[: MAX_TICKETS // 2]:
+                    self.tickets.pop(name, None)
             self.tickets[id(call), call.began_ns or call.now_ns, lease] = ticket, call.now_ns
         elif atomics.load(self.link_at) != UP:
             return FALL_BACK
