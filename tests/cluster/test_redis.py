@@ -27,7 +27,7 @@ def test_keys_expire_and_name_no_client(host, site):
     with client(server, db=3) as stored:
         lives = sorted(map(stored.pttl, stored.keys()))
         assert "sk-" not in str(stored.keys())
-    assert len(lives) == 3 and 0 < lives[0] and lives[1] <= 60_000 < lives[2] <= 3_600_001
+    assert len(lives) == 3 and lives[0] > 0 and lives[1] <= 60_000 < lives[2] <= 3_600_001
 
 
 def test_a_namespace_parts_applications(host, site):
