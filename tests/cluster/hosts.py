@@ -15,6 +15,7 @@ from shmsentinel.api import Sentinel
 from shmsentinel.cluster import service, status
 from shmsentinel.cluster.frames import Decoder, Frame, Kind
 from shmsentinel.engine import Engine
+from shmsentinel.master import center
 from shmsentinel.master.state import Master
 from shmsentinel.rules import decoding, sentinel_json
 from shmsentinel.settings import Settings
@@ -38,11 +39,12 @@ def sentinel_rule(kind, resource, count, flow_id, cluster=(), **fields):
 class Host:
     """`cluster` is its [cluster] table. The time-out is long, so a busy machine changes nothing."""
 
-    def __init__(self, rules, *, keys=1000, frozen=False, **cluster):
+    def __init__(self, rules, *, keys=1000, frozen=False, center=None, **cluster):
         self.name = f"test-{secrets.token_hex(8)}"
         table = {"timeout": "10s", "namespace": "fleet"} | cluster
         capacity = {"resources": 64, "keys": keys, "processes": 16}
         given = {"name": self.name, "cluster": table, "capacity": capacity}
+        given |= {"command_center": {"listen": center}} if center else {}
         settings = decoding.convert(given, Settings, "test")
         self.config = config.Config(settings=settings, rules=config.expand(rules))
         self.api = Sentinel(Engine(self.config, master=False))
@@ -58,9 +60,15 @@ class Host:
         assert locks.acquire(self._lock.fileno(), locks.MASTER)
         self.master = Master(Region(Segment.open(self.name)), self._lock.fileno())
         self.loop = asyncio.new_event_loop()
-        self._task = self.loop.create_task(service.serve(self.master))
+        self._task = self.loop.create_task(self._serve())
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
+
+    async def _serve(self):
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(service.serve(self.master))
+            if self.config.settings.command_center:
+                tasks.create_task(center.serve(self.master))
 
     def _run(self):
         with contextlib.closing(self.loop), contextlib.suppress(asyncio.CancelledError):
