@@ -6,10 +6,16 @@ import subprocess
 from pathlib import Path
 
 from benchmarks import java
-from tests.servers import BIN, free_port
+from tests.cluster.hosts import reserved_port
+from tests.servers import BIN
 
 SOURCES = Path(__file__).absolute().parent / "java"
-ARTIFACTS = ("sentinel-cluster-server-default", "sentinel-cluster-client-default")
+# The last brings the JSON parser.
+ARTIFACTS = (
+    "sentinel-cluster-server-default",
+    "sentinel-cluster-client-default",
+    "sentinel-transport-common",
+)
 NAMESPACE = "fleet"
 
 
@@ -26,7 +32,7 @@ def _command(source, *arguments):
 
 
 def java_server(site, flows, params=()):
-    port = free_port()
+    port = reserved_port()
     command = _command("TokenServer.java", port, NAMESPACE, json.dumps(flows), json.dumps(params))
     return site.start(*command, port=port)
 
@@ -39,7 +45,7 @@ def rule_files(site, flows, params=()):
 
 
 def our_server(site, flows, params=(), limits=""):
-    port = free_port()
+    port = reserved_port()
     site.configure(
         f"{limits}\n{rule_files(site, flows, params)}"
         f'[cluster]\nlisten = "127.0.0.1:{port}"\nnamespace = "{NAMESPACE}"\n'
@@ -50,7 +56,7 @@ def our_server(site, flows, params=(), limits=""):
 
 @contextlib.contextmanager
 def java_client(port, flows=(), params=(), timeout_ms=20):
-    """Yield a function that sends a line to TokenClient.java, and returns the numbers it answers."""
+    """Yield a function that sends a line to TokenClient.java, and returns the answer."""
     command = _command("TokenClient.java", port, timeout_ms, json.dumps(flows), json.dumps(params))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, encoding="utf-8", **pipes) as process:

@@ -2,8 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.cluster.hosts import Host, needs_redis
-from tests.servers import free_port
+from tests.cluster.hosts import Host, needs_redis, reserved_port
 
 
 @pytest.fixture
@@ -21,7 +20,7 @@ def fleet(request, host, site):
         if request.param == "redis":
             tables = [{"server": f"redis://127.0.0.1:{site.redis().port}"}] * hosts
         else:
-            address = f"127.0.0.1:{free_port()}"
+            address = f"127.0.0.1:{reserved_port()}"
             tables = [{"listen": address}] + [{"server": address}] * (hosts - 1)
         return [host(*rules, **table).connected() for table in tables]
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from shmsentinel import SegmentError
 from shmsentinel.cluster import status
 from shmsentinel.shm.region import Region
-from tests.servers import BIN, Site, eventually, free_port
+from tests.cluster.hosts import reserved_port
+from tests.servers import BIN, Site, eventually
 
 SHARES = (0.6, 0.3, 0.1)
 CLIENTS = 8  # for each server
@@ -42,7 +43,7 @@ class Call(NamedTuple):
 
 class Fleet:
     def __init__(self, rules, *, redis, table=""):
-        self._redis, self._port = redis, free_port()
+        self._redis, self._port = redis, reserved_port()
         server = f"{'redis://' if redis else ''}127.0.0.1:{self._port}"
         with contextlib.ExitStack() as stack:
             folders = [stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(4)]
@@ -93,7 +94,9 @@ class Fleet:
 
         async def run():
             clients = [
-                client(server.port, began + n / (per_second * share), CLIENTS / (per_second * share))
+                client(
+                    server.port, began + n / (per_second * share), CLIENTS / (per_second * share)
+                )
                 for server, share in zip(self.servers, SHARES, strict=True)
                 for n in range(CLIENTS)
             ]

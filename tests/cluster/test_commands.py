@@ -1,18 +1,14 @@
 """The cluster commands, in the order and the words that Sentinel's dashboard uses."""
 
-import contextlib
 import json
 
 import pytest
 
 from shmsentinel import Limit
-from shmsentinel.master import center
-from shmsentinel.rules import decoding
-from shmsentinel.settings.command_center import CommandCenter
 from shmsentinel.slots.cluster_values import plain
-from tests.cluster.hosts import Wire, flow, param, ping
+from tests.cluster.hosts import Wire, flow, param, ping, reserved_port
 from tests.master.centers import Client
-from tests.servers import eventually, free_port, is_listening
+from tests.servers import eventually, is_listening
 
 RULE = Limit(resource="r", rate="10/hour", cluster=True)
 SHARED = {"count": 5, "clusterMode": True, "clusterConfig": {"flowId": 7, "thresholdType": 1}}
@@ -40,7 +36,7 @@ def write(client, command, data=None, **params):
 
 
 def make_server(client):
-    port = free_port()
+    port = reserved_port()
     write(client, "cluster/server/modifyTransportConfig", port=port, idleSeconds=600)
     write(client, "setClusterMode", mode=1)
     eventually(lambda: is_listening(port))

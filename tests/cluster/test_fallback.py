@@ -10,8 +10,8 @@ import pytest
 
 from shmsentinel import BlockedError, Limit
 from shmsentinel.cluster.frames import Decoder, Frame, Kind
-from tests.cluster.hosts import needs_redis, sentinel_rule
-from tests.servers import BIN, eventually, free_port
+from tests.cluster.hosts import needs_redis, reserved_port, sentinel_rule
+from tests.servers import BIN, eventually
 
 RULE = Limit(resource="r", rate="10/hour", cluster=True, flow_id=1)
 TOML = '[[limit]]\nresource = "r"\nrate = "10/hour"\ncluster = true\nflow_id = 1\n'
@@ -20,7 +20,7 @@ TOML = '[[limit]]\nresource = "r"\nrate = "10/hour"\ncluster = true\nflow_id = 1
 @pytest.fixture(params=["server", pytest.param("redis", marks=needs_redis)])
 def engine(request, site):
     """Returns the `server` setting, and a function that starts the engine's process."""
-    port = free_port()
+    port = reserved_port()
     if request.param == "redis":
         return f"redis://127.0.0.1:{port}", lambda: site.redis(port=port).process
     site.configure(f'{TOML}[cluster]\nserver = "127.0.0.1:{port}"')
@@ -88,14 +88,14 @@ def test_a_server_that_starts_late_is_found(host, engine):
 @pytest.mark.parametrize(("fallback", "admitted"), [("local", 10), ("allow", 30)])
 def test_without_a_master_nobody_waits(host, fallback, admitted):
     rule = Limit(resource="r", rate="10/hour", cluster=True, fallback=fallback)
-    lone = host(rule, listen=f"127.0.0.1:{free_port()}").connected()
+    lone = host(rule, listen=f"127.0.0.1:{reserved_port()}").connected()
     lone.stop_master()
     assert lone.admits(30) == admitted
     assert (lone.status.problem, lone.status.timeouts) == ("there is no master", 0)
 
 
 def test_an_embedded_servers_counts_outlive_its_master(host):
-    address = f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{reserved_port()}"
     server, client = host(RULE, listen=address).connected(), host(RULE, server=address).connected()
     assert server.admits(3) + client.admits(3) == 6
     server.stop_master()
@@ -105,7 +105,7 @@ def test_an_embedded_servers_counts_outlive_its_master(host):
 
 
 def test_the_server_changes_while_running(host):
-    addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+    addresses = [f"127.0.0.1:{reserved_port()}" for _ in range(2)]
     old, new = (host(RULE, listen=each).connected() for each in addresses)
     client = host(RULE, server=addresses[0]).connected()
     assert client.admits(4) == 4
@@ -126,7 +126,7 @@ def test_a_master_that_cannot_have_its_port_says_so(host):
 
 
 def test_a_rule_that_the_server_lacks_falls_back_aloud(host, caplog):
-    address = f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{reserved_port()}"
     host(listen=address).connected()
     client = host(RULE, server=address).connected()
     assert client.admits(30) == 10
@@ -158,7 +158,7 @@ def test_a_server_that_answers_only_pings_is_given_up(host):
 
 
 def test_a_concurrency_rule_falls_back_to_its_seats(host):
-    lone = host(sentinel_rule("flow", "r", 1, 1, grade=0), server=f"127.0.0.1:{free_port()}")
+    lone = host(sentinel_rule("flow", "r", 1, 1, grade=0), server=f"127.0.0.1:{reserved_port()}")
     for _ in range(2):
         with lone.entry("r"), pytest.raises(BlockedError), lone.entry("r"):
             pass

@@ -7,8 +7,8 @@ import pytest
 import redis
 
 from shmsentinel import Limit
-from tests.cluster.hosts import needs_redis
-from tests.servers import eventually, free_port
+from tests.cluster.hosts import needs_redis, reserved_port
+from tests.servers import eventually
 
 pytestmark = needs_redis
 
@@ -74,7 +74,7 @@ def test_a_wrong_option_is_reported(host, site):
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_tls_checks_the_certificate(host, site):
-    key, certificate, port = site.folder / "key.pem", site.folder / "cert.pem", free_port()
+    key, certificate, port = site.folder / "key.pem", site.folder / "cert.pem", reserved_port()
     request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1"
     names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     files = ["-keyout", key, "-out", certificate]
@@ -92,7 +92,7 @@ def test_redis_sentinel_leads_to_the_new_primary(host, site):
     replica = site.redis("--replicaof", "127.0.0.1", primary.port)
     with client(replica) as copy:
         eventually(lambda: copy.info("replication")["master_link_status"] == "up")
-    port = free_port()
+    port = reserved_port()
     settings = site.write(
         "sentinel.conf",
         f"""
@@ -116,7 +116,7 @@ def test_redis_sentinel_leads_to_the_new_primary(host, site):
 
 
 def test_redis_cluster_spreads_the_keys(host, site):
-    buses = [free_port(), free_port()]
+    buses = [reserved_port(), reserved_port()]
     nodes = [
         site.redis("--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-config-file", bus)
         for bus in buses

@@ -71,7 +71,9 @@ def server(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ours(server):
-    rules = sentinel_json.convert(FLOWS, "flow", "") + sentinel_json.convert(PARAMS, "paramFlow", "")
+    rules = sentinel_json.convert(FLOWS, "flow", "") + sentinel_json.convert(
+        PARAMS, "paramFlow", ""
+    )
     rules.append(Limit(resource="matched", rate="20/second", cluster=True, flow_id=4))
     with contextlib.closing(Host(rules, server=f"127.0.0.1:{server.port}")) as host:
         yield host.connected()
