@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: build demo test test-checked lint bench interop soak clean
+.PHONY: build demo test test-checked lint bench interop package soak clean
 .PRECIOUS: $(VENV)/.%
 
 $(VENV)/installed: pyproject.toml
@@ -44,6 +44,9 @@ bench: build $(VENV)/.test $(VENV)/.bench
 
 interop: build $(VENV)/.test
 	$(BIN)/python -m pytest tests/interop -o python_files='interop_*.py' $(ARGS)
+
+package: build $(VENV)/.test $(VENV)/.package
+	$(BIN)/python -m tests.docs.package $(ARGS)
 
 soak: build $(VENV)/.test
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -139,14 +139,23 @@ class Site:
             assert process.poll() is None, log.read_text()
         return Server(process, port, log)
 
-    def gunicorn(self, *options, app=APP, workers=4, hook=True, wait=True):
-        """Start `app:app`. With `app=None` the folder's own app.py is used."""
+    def gunicorn(self, *options, app=APP, workers=4, hook=True, wait=True, bin_folder=BIN):
+        """Start `app:app`. With `app=None` or `hook=None`, the folder's own file is used."""
         if app is not None:
             self.write("app.py", app)
-        self.write("gunicorn.conf.py", HOOK if hook else "")
+        if hook is not None:
+            self.write("gunicorn.conf.py", HOOK if hook else "")
         with socket.create_server(("127.0.0.1", 0), backlog=2048) as listener:
             fd = listener.fileno()
-            command = [BIN / "gunicorn", "-w", workers, "-b", f"fd://{fd}", *options, "app:app"]
+            command = [
+                bin_folder / "gunicorn",
+                "-w",
+                workers,
+                "-b",
+                f"fd://{fd}",
+                *options,
+                "app:app",
+            ]
             server = self.start(*command, port=listener.getsockname()[1], wait=False, pass_fds=[fd])
         if wait:
             eventually(lambda: self.master_pid() or server.process.poll() is not None)
