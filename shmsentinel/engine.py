@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shmsentinel import attachment, config
+from shmsentinel import attachment, config, rulebook
 from shmsentinel.attachment import Attachment
 from shmsentinel.config import Config
 from shmsentinel.contexts import Context
@@ -147,8 +147,8 @@ class Engine:
         """Move to a new segment, or workers started from now on would have limits of their own."""
         with self.lock():
             if self.generation.member is lost:
-                book = self.generation.book
-                member = attachment.attach(self.source or config.find(), None, self.master, True)
+                book = rulebook.read(lost.region.segment)[1]  # the file may be broken by now
+                member = Attachment(book.config(), None, self.master)
                 member.carry_over(book)
                 self.adopt(member)
                 member.region.report_fault(

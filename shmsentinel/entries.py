@@ -138,8 +138,8 @@ class Entry(Call):
         return self
 
     def check_unused(self) -> None:
-        if self.state != NEW:
-            raise RuntimeError("an entry is good for one call; make another")
+        if self.state != NEW or self.engine is None:
+            raise RuntimeError("an entry is good for one call; get one from shmsentinel.entry()")
 
     def is_open(self) -> bool:
         return self.state == OPEN and self.chain is not None
