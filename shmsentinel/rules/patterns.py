@@ -6,6 +6,7 @@ segments, and HEAD for GET.
 """
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from shmsentinel.errors import ConfigError
@@ -61,8 +62,13 @@ def parse(resource: str) -> Pattern | None:
         return None
     parts = [part for part in match[2].split("/") if part]
     subtree = bool(parts) and _REST.fullmatch(parts[-1]) is not None
-    segments = (_PARAMETER.sub("{}", part).lower() for part in parts[: len(parts) - subtree])
+    segments = (fold(_PARAMETER.sub("{}", part)) for part in parts[: len(parts) - subtree])
     return Pattern(method, tuple(each.replace("*", "{}") for each in segments), subtree)
+
+
+def fold(path: str) -> str:
+    """Give one spelling to both letter cases, and to both encodings of an accent."""
+    return path.lower() if path.isascii() else unicodedata.normalize("NFC", path.lower())
 
 
 def check(resource: str) -> None:

@@ -124,9 +124,9 @@ class Limit(ResourceRule, frozen=True, kw_only=True):
             fields["warm_up_period_sec"] = -(-parse_duration("warm_up", self.warm_up) // 1000)
         strategy = Strategy.RELATE if self.related else Strategy.CHAIN if self.context else 0
         return model.FlowRule(
-            limit_app=self.origin or "default",
+            limit_app=(self.origin or "").strip() or "default",
             strategy=int(strategy),
-            ref_resource=self.related or self.context,
+            ref_resource=(self.related or self.context or "").strip() or None,
             **fields,
         )
 

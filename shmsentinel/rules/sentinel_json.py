@@ -1,10 +1,9 @@
 """Rules in Sentinel's JSON format."""
 
 import difflib
+import json
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from shmsentinel.errors import ConfigError
 from shmsentinel.rules import decoding, model
@@ -28,9 +27,9 @@ def read(path: Path, kind: str) -> list[AnyRule]:
 
 def decode(text: str, kind: str, place: str) -> list[AnyRule]:
     try:
-        data = msgspec.json.decode(text)
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise ConfigError(f"{place}: {error}") from None
+        data = json.loads(text)  # its errors give the line, which msgspec's do not
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{place}: not valid JSON: {error}") from None
     return convert(data, kind, place)
 
 
@@ -64,4 +63,5 @@ def _rule(data: Any, kind: str, place: str) -> AnyRule:
 
 
 def _without_nulls(data: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in data.items() if value is not None}
+    """Null means the default, but a `count` that defaulted to 0 would block everything."""
+    return {key: value for key, value in data.items() if value is not None or key == "count"}

@@ -71,9 +71,9 @@ class Matcher:
     def _collect(self, method: str, path: str, found: list[str]) -> None:
         if path.endswith("\n"):  # a router's `$` matches before it
             self._collect(method, path.rstrip("\n"), found)
-        self.root.collect(method, path.lower().split("/"), 0, found)
+        self.root.collect(method, patterns.fold(path).split("/"), 0, found)
         if "/." in path:  # some servers and apps resolve dot segments, and some do not
-            resolved = posixpath.normpath(path).lower()
+            resolved = patterns.fold(posixpath.normpath(path))
             self.root.collect(method, resolved.split("/"), 0, found)
         if self.regexes:
             self._collect_regexes(method, path, found)

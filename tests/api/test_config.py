@@ -160,11 +160,13 @@ def test_a_dashboard_export_loads(tmp_path):
             "belongs to degrade",
         ),
         ([{"highestCpuUsage": 80}], "system", "`highestCpuUsage`"),
+        ([{"resource": "a", "count": None}], "flow", "`count`"),
+        ('[\n{"resource": "a"},\n]', "flow", "not valid JSON.*line [23]"),
         ({"resource": "a"}, "flow", "JSON array"),
-        ('[{"resource": "a", "count": NaN}]', "flow", "rules.json"),
+        ('[{"resource": "a", "count": NaN}]', "flow", "`count`"),
         ("[" * 100_000, "flow", "rules.json"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_mistake_in_json_is_named(tmp_path, rules, kind, message):
     with pytest.raises(ConfigError, match=message):

@@ -43,6 +43,7 @@ def test_no_spelling_dodges_a_limit(serve):
         ("/u/<int:id>", ["/u/1", "/u/2"], ["/u"]),
         ("/s/<path:rest>", ["/s/a", "/s/a/b"], ["/t/a"]),
         ("get:/orders", ["/orders", "/orders/"], ["/order"]),
+        ("/cafe\u0301", ["/caf%C3%A9", "/cafe%CC%81"], ["/cafe"]),
         ("/café", ["/caf%C3%A9", "/CAF%C3%89"], ["/cafe"]),
     ],
 )
