@@ -20,6 +20,8 @@ def read_text(path: Path) -> str:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise ConfigError(f"{path}: the file is larger than {MAX_FILE_BYTES >> 20} MB")
+        if not data.strip():  # as a failed copy leaves it, which must not switch every rule off
+            raise ConfigError(f"{path}: the file is empty")
         return data.decode("utf-8-sig")
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None

@@ -153,6 +153,9 @@ class FlowRule(QuotaRule, frozen=True, kw_only=True, tag="flow"):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._within("strategy", 0, 2)
+        word = self.limit_app.strip().lower()
+        if word != self.limit_app and word in ("default", "other"):
+            raise ConfigError(f"the origin {self.limit_app!r} would match nobody. Write {word!r}")
         if self.strategy and not (self.ref_resource or "").strip():
             raise ConfigError("`strategy` 1 and 2 need `refResource`")
         if self.warms_up:

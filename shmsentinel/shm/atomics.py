@@ -44,10 +44,6 @@ def raise_to(at: int, value: int) -> None:
     intrinsics.raise_to(at, value)
 
 
-def prefetch(at: int) -> None:
-    intrinsics.prefetch(at)
-
-
 def monotonic_ns() -> int:
     return intrinsics.monotonic_ns()
 

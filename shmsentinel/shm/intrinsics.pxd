@@ -18,7 +18,6 @@ cdef extern from * nogil:
     int32_t c_add32 "__atomic_add_fetch"(int32_t*, int32_t, int)
     bint c_cas "__sync_bool_compare_and_swap"(int64_t*, int64_t, int64_t)
     bint c_cas2 "__sync_bool_compare_and_swap"(pair_t*, pair_t, pair_t)
-    void c_prefetch "__builtin_prefetch"(void*, int)
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object)
@@ -57,9 +56,6 @@ cdef inline void raise_to(int64_t at, int64_t value) noexcept:
     cdef int64_t old = load(at)
     while old < value and not cas(at, old, value):
         old = load(at)
-
-cdef inline void prefetch(int64_t at) noexcept:
-    c_prefetch(<void*>at, 1)
 
 cdef inline int64_t monotonic_ns() noexcept:
     cdef timespec now

@@ -67,6 +67,7 @@ def test_a_file_as_editors_save_it(tmp_path):
         ("concurrency = nan", "`concurrency`"),
         ("rate = '5/s'\nper = 'user'", "`per`"),
         ("rate = '5/s'\nper = 'header:'", "`per`"),
+        ("rate = '5/s'\norigin = 'Other'", "Write 'other'"),
         ("rate = '5/s'\nburst = 3", "`burst` needs `per`"),
         ("rate = '5/s'\ncost = 6", "`cost`"),
         ("rate = '5/s'\nexempt = ['10.0.0.0/88']", "`exempt`"),
@@ -112,6 +113,8 @@ def test_a_route_that_could_never_match_is_refused(resource):
 def test_other_encodings_and_missing_files(tmp_path):
     with pytest.raises(ConfigError, match="Save it as UTF-8"):
         load(tmp_path, CLEAN.encode("utf-16"))
+    with pytest.raises(ConfigError, match="empty"):
+        load(tmp_path, "")
     with pytest.raises(ConfigError, match="SHMSENTINEL_CONFIG"):
         config.load(tmp_path / "missing.toml")
 
@@ -120,7 +123,8 @@ def test_files_without_a_name_do_not_share_limits(tmp_path):
     for folder in ("one/app", "two/app"):
         (tmp_path / folder).mkdir(parents=True)
     assert (
-        load(tmp_path / "one/app", "").settings.name != load(tmp_path / "two/app", "").settings.name
+        load(tmp_path / "one/app", "#").settings.name
+        != load(tmp_path / "two/app", "#").settings.name
     )
 
 

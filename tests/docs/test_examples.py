@@ -25,7 +25,7 @@ def test_every_toml_example_loads(tmp_path):
 @pytest.mark.parametrize("name", ["api.md", "migrating.md"])
 def test_python_examples_run(sentinel, tmp_path, name):
     page = ROOT / "docs" / name
-    (tmp_path / "example.toml").write_text("".join(blocks(page, "toml")))
+    (tmp_path / "example.toml").write_text("".join(blocks(page, "toml")) or "# no rules")
     sentinel.load_file(tmp_path / "example.toml")
     names = {"__name__": "example"}
     exec("".join(blocks(page, "python")).replace("shm://shop", f"shm://{sentinel.name}"), names)
