@@ -175,9 +175,7 @@ class Draft:
 
     def reserve(self) -> None:
         cluster_builder.reserve(self._region)
-        for listed in self.book.rules:
-            if listed.born == self._born:
-                states.reserve(self._region, listed)
+        states.reserve(self._region, *(each for each in self.book.rules if each.born == self._born))
 
     def save(self) -> None:
         if self._unsaved and self.book.saved_rules:

@@ -66,7 +66,7 @@ def test_a_quiet_file_publishes_nothing(center):
         ("[[limit", "not valid TOML"),
         ('[[limit]]\nresource = "a"\nrate = "5/fortnight"', "`rate`"),
         ('name = "another"', "`name` is no longer"),
-        ("", "`name` is no longer"),
+        ("", "the file is empty"),
         (None, "no such configuration file"),
     ],
 )
