@@ -50,17 +50,23 @@ def accuracy(fleet: Fleet) -> Iterator[Row]:
 
 
 def outages(fleet: Fleet) -> Iterator[Row]:
-    def freeze() -> None:
-        os.kill(fleet.engine.pid, signal.SIGSTOP)
+    def freeze(pid: int) -> None:
+        os.kill(pid, signal.SIGSTOP)
         time.sleep(2)
-        os.kill(fleet.engine.pid, signal.SIGCONT)
+        os.kill(pid, signal.SIGCONT)
 
     def kill() -> None:
         fleet.engine.kill()
         time.sleep(1)
         fleet.start_engine()
 
-    for name, fault in (("frozen", freeze), ("killed", kill)):
+    master = fleet.sites[0].master_pid()
+    faults = {
+        "frozen": lambda: freeze(fleet.engine.pid),
+        "killed": kill,
+        "one master frozen": lambda: freeze(master),
+    }
+    for name, fault in faults.items():
         calls = fleet.offer("/r", 2 * LIMIT, 9, meanwhile=fault)
         errors = sum(call.status not in (200, 429) for call in calls)
         yield Row(f"{name}, errors", errors, "calls", at_most=0, note=f"of {len(calls):,}")

@@ -17,7 +17,7 @@ from shmsentinel.rules.model import FlowRule
 from shmsentinel.shm.desk import Desk, Question, Verdict
 from shmsentinel.shm.key_table import Slot
 from shmsentinel.shm.leases import Found, Leases
-from shmsentinel.slots.cluster import lease_life_ms, window_ms
+from shmsentinel.slots.cluster import lease_life_ms, lease_of, window_ms
 from shmsentinel.slots.cluster_values import Limits
 from shmsentinel.slots.listing import Listed
 
@@ -35,8 +35,9 @@ UNSERVED: dict[int, tuple[str, int]] = {
 class Terms:
     """What the broker needs of one rule."""
 
-    def __init__(self, rule: ClusterRule) -> None:
+    def __init__(self, rule: ClusterRule, lease: int) -> None:
         self.rule = rule
+        self.lease = lease
         self.limits = Limits(rule)
         self.window_ms = window_ms(rule)
         self.life_ms = lease_life_ms(rule)
@@ -72,9 +73,28 @@ class Broker:
 
     def load(self, rules: Iterable[Listed]) -> None:
         self._terms = {
-            listed.state: Terms(rule) for listed in rules for rule in cluster_rules([listed.rule])
+            listed.state: Terms(rule, lease_of(listed))
+            for listed in rules
+            for rule in cluster_rules([listed.rule])
         }
         self._accounts, self._idle = {}, {}
+
+    def repay(self) -> None:
+        """Charge the server for what fallbacks have just admitted, as while this host started."""
+        for terms in self._terms.values():
+            if owed := self._leases.collect(terms.lease, self._now_ms()):
+                tokens = min(owed * terms.rule.cost, MAX_TOKENS)
+                self._repay(terms.rule, tokens, tokens)
+
+    def _repay(self, rule: ClusterRule, owed: int, tokens: int) -> None:
+        def done(status: int, left: int, ms: int) -> None:
+            if status in (Status.OK, Status.BLOCKED):  # halving finds how much of it fits
+                rest = owed - tokens if status == Status.OK else owed
+                self._repay(rule, rest, min(rest, (tokens + 1) // 2) if tokens > 1 else 0)
+
+        if tokens and self.engine is not None:
+            self._desk.count("requests")
+            self.engine.request(Order(rule, b"", rule.count, tokens), done)
 
     def hear(self, question: Question) -> None:
         terms = self._terms.get(question.rule)

@@ -76,6 +76,7 @@ class Keeper:
 
     def _go_up(self) -> None:
         self._desk.set("link", Link.UP)
+        self._broker.repay()
         if self._was_up:
             self._desk.count("recoveries")
         self._up_since, self._was_up = time.monotonic(), True

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from shmsentinel.errors import ConfigError
-from shmsentinel.rules.addresses import Networks, parse_address
+from shmsentinel.rules.addresses import Networks
 from shmsentinel.rules.units import parse_duration
 from shmsentinel.settings.section import Section
 
@@ -17,7 +17,9 @@ REDIS_SCHEMES = [
     scheme + kind for kind in ("", "+sentinel", "+cluster") for scheme in ("redis", "rediss")
 ]
 
-_ENDPOINT = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]{1,253}))(?::([0-9]{1,5}))?")
+_IPV6 = r"[0-9A-Fa-f:]{2,39}(?:\.\d{1,3}){0,3}"
+_NAME = r"(?:[\w-]{1,63}\.){0,20}[\w-]{1,63}\.?"
+_ENDPOINT = re.compile(rf"(?:\[({_IPV6})\]|({_NAME}))(?::(\d{{1,5}}))?", re.ASCII)
 
 
 class Endpoint(NamedTuple):
@@ -26,11 +28,6 @@ class Endpoint(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-    @property
-    def is_loopback(self) -> bool:
-        address = parse_address(self.host)
-        return self.host == "localhost" if address is None else address.is_loopback
 
 
 def endpoint(field: str, text: str, default_port: int = DEFAULT_PORT) -> Endpoint:

@@ -12,6 +12,7 @@ A death, an eviction or the deadline can lose granted calls, and nothing can mak
 
 from enum import IntEnum
 
+from shmsentinel.shm.hashing import mix
 from shmsentinel.shm.key_table import KeyTable, Slot
 from shmsentinel.shm.layout import Standing
 
@@ -21,6 +22,7 @@ MAX_REFUSED_CALLS = (1 << 10) - 1
 MAX_SECONDS = (1 << 25) - 1
 REFUSED_BIT = 1 << 35
 UNSERVED_BIT = 1 << 36
+DEBT = 1  # salts the slot of the calls that a fallback has admitted
 
 
 class Found(IntEnum):
@@ -72,6 +74,23 @@ class Leases:
             if self.table.write(slot, now_ms + life_ms, value, LOOSE):
                 return True
         return False
+
+    def owe(self, lease: int, now_ms: int, calls: int, life_ms: int, slot: Slot) -> None:
+        """Note calls that the server has not heard of. None is kept for longer than `life_ms`."""
+        while self.table.read(mix(lease, DEBT), now_ms, True, slot):
+            until_ms, owed = slot.until_ms, slot.value
+            if until_ms <= now_ms:
+                until_ms, owed = now_ms + life_ms, 0
+            if self.table.write(slot, until_ms, min(owed + calls, MAX_CALLS), LOOSE):
+                return
+
+    def collect(self, lease: int, now_ms: int) -> int:
+        """Return the calls owed, and forget them."""
+        slot = Slot()
+        while self.table.read(mix(lease, DEBT), now_ms, False, slot) and slot.until_ms > now_ms:
+            if self.table.write(slot, 0, 0, LOOSE):
+                return slot.value
+        return 0
 
     def refuse(self, lease: int, now_ms: int, calls: int, hold_ms: int, retry_ms: int) -> None:
         """Refuse `calls` or more for `hold_ms`, without asking again."""

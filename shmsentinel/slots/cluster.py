@@ -18,8 +18,11 @@ def check(place: Place, listed: Listed, local: Check | None) -> Check:
     if local is not None:
         local.cost = rule.cost
     kind = KeyLeaseCheck if isinstance(local, KeyedCheck) else LeaseCheck
-    lease = mix(listed.state, listed.born)  # an edited rule starts with no lease
-    return kind(place.region, rule, listed.state, lease, lease_life_ms(rule), local)
+    return kind(place.region, rule, listed.state, lease_of(listed), lease_life_ms(rule), local)
+
+
+def lease_of(listed: Listed) -> int:
+    return mix(listed.state, listed.born)  # an edited rule starts with no lease
 
 
 def window_ms(rule: QuotaRule) -> int:

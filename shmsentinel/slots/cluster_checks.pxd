@@ -25,6 +25,7 @@ cdef class LeaseCheck(Check):
     @cython.locals(prioritized=bint, charged=bint)
     cdef bint _mirror(self, Call call) except -1
     cdef int64_t judge(self, Call call, bint take) except -1
+    cdef void owe(self, Call call)
     @cython.locals(outcome=int64_t, found=int64_t)
     cdef int64_t draw(self, Call call, int64_t lease, object key, bint take) except -1
     cdef int64_t _ask(self, Call call, int64_t lease, object key) except -1
@@ -51,6 +52,7 @@ cdef class KeyLeaseCheck(LeaseCheck):
 
     @cython.locals(keys=list)
     cdef int64_t judge(self, Call call, bint take) except -1
+    cdef void owe(self, Call call)
     @cython.locals(limit=int64_t)
     cdef int64_t _draw_key(self, Call call, object key, bint take) except -1
     cdef int64_t _lease_of(self, object key) except -1

@@ -73,6 +73,8 @@ class LeaseCheck(Check):
                 atomics.add(self.fallbacks_at, 1)
             if take and passes and self.local is not None:
                 call.keep(self, LOCAL)
+            if take and passes and not call.began_ns:  # else the server may have charged it
+                self.owe(call)
             return passes
         if take or outcome == BLOCK:
             atomics.add(self.waited_at if call.began_ns else self.leased_at, 1)
@@ -90,6 +92,10 @@ class LeaseCheck(Check):
 
     def judge(self, call: Call, take: bool) -> int:
         return self.draw(call, self.lease, None, take)
+
+    def owe(self, call: Call) -> None:
+        if atomics.load(self.link_at) != UP:
+            self.leases.owe(self.lease, call.now_ns // MS, call.count, self.life_ms, call.scratch())
 
     def draw(self, call: Call, lease: int, key: object, take: bool) -> int:
         """Judge the call by one lease."""
@@ -194,9 +200,8 @@ class LeaseCheck(Check):
     def retry_ns(self, call: Call) -> int:
         if refused_ns := self._refused_ns(call):
             return refused_ns
-        if self.local is None or atomics.load(self.link_at) == UP:
-            return -1
-        return self.local.retry_ns(call)
+        local_ns = -1 if self.local is None else self.local.retry_ns(call)
+        return -1 if not local_ns and atomics.load(self.link_at) == UP else local_ns
 
     def quota(self, call: Call) -> tuple[int, int, int] | None:
         """What the fleet has left is known only when it is nothing."""
@@ -245,6 +250,9 @@ class KeyLeaseCheck(LeaseCheck):
                     self.put_back(call, self._lease_of(each))
                 return outcome
         return PASS
+
+    def owe(self, call: Call) -> None:
+        """Keys are not stored, so the server cannot be told later."""
 
     def _draw_key(self, call: Call, key: object, take: bool) -> int:
         if self.veils and self.keyed.overrides is not None:

@@ -59,7 +59,9 @@ def test_a_killed_server_leaves_the_hosts_limit_until_it_is_back(host, engine):
     eventually(lambda: not second.status.connected)
 
     start()
-    assert first.connected().admits(7) + second.connected().admits(7) == 10
+    first.connected().settle()
+    # The new server is told of the 6, but for one that may have been asking as the old one died.
+    assert first.admits(7) + second.connected().admits(7) in (4, 5)
     assert first.status.recoveries == 1
 
 
@@ -76,13 +78,25 @@ def test_only_the_first_call_waits_for_a_frozen_server(host, engine):
     assert lone.connected().status.recoveries == 1
 
 
-def test_a_server_that_starts_late_is_found(host, engine):
+def test_a_server_that_starts_late_hears_of_what_was_just_admitted(host, engine):
     address, start = engine
-    lone = host(RULE, server=address)
-    eventually(lambda: lone.status and lone.status.problem)
-    assert (lone.admits(20), lone.status.timeouts) == (10, 0)
+    lone = host(RULE, server=address, frozen=True)
+    assert lone.admits(2) == 2
+    lone.clock.advance(61)  # too long ago to be charged
+    assert lone.admits(3) == 3
     start()
-    assert lone.connected().admits(20) == 10
+    lone.connected().settle()
+    assert host(RULE, server=address).connected().admits(20) == 7
+
+
+def test_a_debt_that_does_not_fit_takes_what_is_left(host):
+    address = f"127.0.0.1:{reserved_port()}"
+    server, client = host(RULE, listen=address).connected(), host(RULE, server=address).connected()
+    client.stop_master()
+    assert (server.admits(3), client.admits(9)) == (3, 9)
+    client.start_master()
+    eventually(lambda: client.status.requests == 5)  # 9, 5, 3, 2 and 1 tokens
+    assert (client.admits(1), server.admits(5)) == (0, 0)
 
 
 @pytest.mark.parametrize(("fallback", "admitted"), [("local", 10), ("allow", 30)])

@@ -36,6 +36,6 @@ def test_the_fleets_limit_is_exact_and_returns_after_each_failure(redis):
         master = fleet.sites[0].master_pid()
         os.kill(master, signal.SIGKILL)
         assert statuses(fleet, "/c").keys() == {200, 429}
-        eventually(lambda: fleet.servers[0].get("/") and fleet.sites[0].master_pid() != master)
-        eventually(lambda: fleet.servers[0].log.count("are judged by") == 3)
+        eventually(lambda: fleet.servers[0].get("/") and fleet.total("connected") == 3)
+        assert fleet.sites[0].master_pid() != master
         assert statuses(fleet, "/d")[200] == 30

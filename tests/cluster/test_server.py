@@ -86,6 +86,7 @@ def test_it_says_why_it_cannot_start(site):
     [
         ({"server": "10.0.0.5:port"}, "needs a host and a port"),
         ({"server": ":secret@10.0.0.5"}, "needs a host and a port"),
+        ({"server": "tokens..example"}, "needs a host and a port"),
         ({"listen": "0.0.0.0:70000"}, "needs a host and a port"),
         ({"server": "http://:secret@a"}, "redis://"),
         ({"server": "redis://:secret@a,b"}, "several hosts"),
