@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from types import TracebackType
 from typing import Any, Self
 
 from shmsentinel.blocked import BlockedError
@@ -206,20 +205,8 @@ class Entry(Call):
     def __enter__(self) -> Self:
         return self.enter()
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-        /,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object, /) -> None:
         self.exit(error)
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-        /,
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object, /) -> None:
         self.exit(error)

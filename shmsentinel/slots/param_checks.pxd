@@ -36,6 +36,7 @@ cdef class KeyedCheck(Check):
 cdef class BucketCheck(KeyedCheck):
     @cython.locals(periods=int64_t)
     cdef int64_t _life_ms(self, int64_t limit) noexcept
+    cdef int64_t _start_ms(self, Call call) noexcept
     @cython.locals(periods=int64_t, rest_ms=int64_t)
     cdef int64_t _used(self, int64_t used, int64_t elapsed_ms, int64_t limit) except -1
     @cython.locals(

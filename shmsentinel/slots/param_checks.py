@@ -122,6 +122,10 @@ class BucketCheck(KeyedCheck):
         periods = min((self.burst + 2 * limit - 1) // limit, LONGEST_MS // self.period_ms)
         return periods * self.period_ms + 1
 
+    def _start_ms(self, call: Call) -> int:
+        """Sentinel refills strictly after a period, and a `rate` exactly at its end."""
+        return (call.now_ns - self.plain) // MS
+
     def _used(self, used: int, elapsed_ms: int, limit: int) -> int:
         if elapsed_ms <= self.period_ms:
             return used
@@ -147,8 +151,7 @@ class BucketCheck(KeyedCheck):
                     self.table.write(slot, until_ms, slot.value, PINNED)
                 return False
             if elapsed_ms > self.period_ms or not until_ms:
-                # Sentinel refills strictly after a period, and a `rate` exactly at its end.
-                until_ms = ((call.now_ns - 1) // MS if self.plain else now_ms) + life_ms
+                until_ms = self._start_ms(call) + life_ms
             if not take or self.table.write(slot, until_ms, used, PINNED if used == cap else LOOSE):
                 return True
         return False
@@ -157,7 +160,7 @@ class BucketCheck(KeyedCheck):
         now_ms = call.now_ns // MS
         slot = call.scratch()
         while self.table.read(digest, now_ms, False, slot) and slot.until_ms:
-            if slot.until_ms - self._life_ms(limit) > now_ms:
+            if slot.until_ms - self._life_ms(limit) > self._start_ms(call):
                 return  # a new period has begun, which owes this call nothing
             used = max(0, slot.value - call.count * self.cost)
             if self.table.write(slot, slot.until_ms if used else 0, used, LOOSE):

@@ -293,3 +293,14 @@ print(sys.modules.keys() & {"aiohttp", "rich", "redis", "asyncio", "click", "psu
     run = site.start(sys.executable, "-c", script)
     run.process.wait()
     assert run.log.startswith("True False 1\nset()\n")
+
+
+def test_a_refund_gives_nothing_to_the_next_period(sentinel):
+    sentinel.load_rules([Limit(resource="a", rate="2/second", per="key")])
+    assert allow("a", "k")
+    sentinel.clock.advance(ms=999)
+    with entry("a", "k") as late:
+        sentinel.clock.advance(ms=1)
+        assert allow("a", "k", count=2)
+        late.refund()
+    assert not allow("a", "k")
