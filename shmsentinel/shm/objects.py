@@ -1,6 +1,7 @@
 """The named POSIX objects behind a segment: their names, owner and removal."""
 
 import contextlib
+import errno
 import os
 import re
 from pathlib import Path
@@ -46,6 +47,10 @@ def open_semaphore(name: str, owner: Owner | None) -> posix_ipc.Semaphore:
         semaphore = posix_ipc.Semaphore(f"/{object_name(name)}", posix_ipc.O_CREAT, 0o600, 1)
     except posix_ipc.PermissionsError:
         raise _foreign(path) from None
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        raise no_room(f"the semaphore of {name!r}") from None
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
         secure(file.fileno(), path, owner)
     return semaphore
@@ -70,6 +75,13 @@ def unlink(name: str) -> None:
     for remove in (posix_ipc.unlink_semaphore, posix_ipc.unlink_shared_memory):
         with contextlib.suppress(posix_ipc.ExistentialError):
             remove(f"/{object_name(name)}")
+
+
+def no_room(what: str) -> SegmentError:
+    return SegmentError(
+        f"{DIRECTORY} has no room for {what}. Enlarge it (docker run --shm-size), or lower "
+        "[capacity]."
+    )
 
 
 def _foreign(path: Path) -> SegmentError:

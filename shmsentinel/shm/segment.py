@@ -123,7 +123,9 @@ def _become_user(name: str, fd: int) -> bool:
 
 
 def _replace(name: str, fd: int) -> None:
-    if locks.acquire(fd, locks.REPLACE) and os.fstat(fd).st_nlink:
+    if not locks.acquire(fd, locks.REPLACE):
+        time.sleep(0.001)  # the holder is removing it
+    elif os.fstat(fd).st_nlink:
         objects.unlink(name)
 
 
@@ -171,11 +173,8 @@ def _allocate(name: str, fd: int, wanted: Capacity) -> Capacity:
         if error.errno != errno.ENOSPC:
             raise
         _replace(name, fd)
-        raise SegmentError(
-            f"{objects.DIRECTORY} has no room for the "
-            f"{layout.segment_dtype(wanted).itemsize / 1e6:.0f} MB segment {name!r}. "
-            "Enlarge it (docker run --shm-size), or lower [capacity]."
-        ) from None
+        size = layout.segment_dtype(wanted).itemsize
+        raise objects.no_room(f"the {size / 1e6:.0f} MB segment {name!r}") from None
     return agreed
 
 

@@ -5,7 +5,7 @@ from shmsentinel.shm cimport intrinsics as atomics
 from shmsentinel.shm.processes cimport Processes
 from shmsentinel.slots.check cimport Call, Check
 
-cdef int64_t CLOSED, OPEN, HALF_OPEN, MS, COUNTS, BAD
+cdef int64_t CLOSED, OPEN, HALF_OPEN, MS, COUNTS, BAD, OWNER
 
 
 cdef class BreakerCheck(Check):
@@ -16,7 +16,10 @@ cdef class BreakerCheck(Check):
     cdef Processes processes
     cdef object announce
 
-    @cython.locals(state=int64_t, deadline_ns=int64_t, probing=int64_t, until_ns=int64_t)
+    @cython.locals(
+        state=int64_t, deadline_ns=int64_t, waits=bint, trial=int64_t, probing=int64_t,
+        until_ns=int64_t,
+    )
     cpdef bint acquire(self, Call call, bint take) except -1
     cpdef void refund(self, Call call)
     @cython.locals(rt_ms=int64_t, bad=bint, counts=int64_t)
@@ -27,4 +30,4 @@ cdef class BreakerCheck(Check):
     @cython.locals(measure=double)
     cdef bint _trips(self, int64_t total, int64_t bad) noexcept
     @cython.locals(state=int64_t, deadline_ns=int64_t)
-    cdef void _move(self, int64_t old, int64_t new, int64_t now_ns)
+    cdef bint _move(self, int64_t old, int64_t new, int64_t now_ns) except -1

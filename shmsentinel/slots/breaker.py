@@ -6,7 +6,8 @@
     HALF_OPEN --the probe is bad, refused or cancelled--> OPEN
     HALF_OPEN --the probe is late, or its process dead--> HALF_OPEN with another probe
 
-Two pairs of words, (state with the probe's owner, deadline) and (bucket, total << 31 | bad).
+Two pairs of words: (trial << 40 | the probe's owner << 2 | state, deadline) and
+(bucket, total << 31 | bad). A trial is one stay in HALF_OPEN, and any of its probes may end it.
 Invariant: each pair changes whole, and only the caller whose swap succeeds announces it.
 """
 
@@ -24,6 +25,7 @@ HALF_OPEN = 2
 MS = 1_000_000
 COUNTS = 16
 BAD = (1 << 31) - 1
+OWNER = (1 << 40) - 4
 
 
 class BreakerCheck(Check):
@@ -56,11 +58,13 @@ class BreakerCheck(Check):
             if state == CLOSED:
                 return True
             deadline_ns = atomics.load(self.at + 8)
-            if call.now_ns < deadline_ns and (state == OPEN or self.processes.is_alive(state >> 2)):
+            waits = state == OPEN or self.processes.is_alive((state & OWNER) >> 2)
+            if waits and call.now_ns < deadline_ns:
                 return False
             if not take or call.momentary:  # a call with no exit could not settle anything
                 return True
-            probing = self.processes.token << 2 | HALF_OPEN
+            trial = deadline_ns // MS & 0x7FFFFF if state == OPEN else state >> 40
+            probing = trial << 40 | self.processes.token << 2 | HALF_OPEN
             until_ns = call.now_ns + self.probe_ns
             if atomics.cas2(self.at, state, deadline_ns, probing, until_ns):
                 call.keep(self, (probing, until_ns, min(deadline_ns, call.now_ns)))
@@ -80,9 +84,10 @@ class BreakerCheck(Check):
             self.refund(call)
             return
         counts = self._count(call.exit_ns, bad)
-        if call.receipt(self) is not None:
-            self._move(HALF_OPEN, OPEN if bad else CLOSED, call.exit_ns)
-        elif self._trips(counts >> 31, counts & BAD):
+        probe = call.receipt(self)
+        if probe is not None and self._move(probe[0], OPEN if bad else CLOSED, call.exit_ns):
+            return
+        if self._trips(counts >> 31, counts & BAD):
             self._move(CLOSED, OPEN, call.exit_ns)
 
     def retry_ns(self, call: Call) -> int:
@@ -106,17 +111,17 @@ class BreakerCheck(Check):
         measure = bad if self.by_count else 1.0 * bad / total
         return measure > self.threshold or (self.inclusive and measure == self.threshold)
 
-    def _move(self, old: int, new: int, now_ns: int) -> None:
+    def _move(self, old: int, new: int, now_ns: int) -> bool:
         while True:
             state = atomics.load(self.at)
             deadline_ns = atomics.load(self.at + 8)
-            if state & 3 != old:
-                return
+            if state | OWNER != old | OWNER:
+                return False
             if new == CLOSED:  # first, so that no exit can trip it again on the old failures
                 atomics.store(self.at + COUNTS + 8, 0)
             if atomics.cas2(self.at, state, deadline_ns, new, now_ns + self.open_ns):
-                self.announce(self, STATES[old], STATES[new])
-                return
+                self.announce(self, STATES[old & 3], STATES[new])
+                return True
 
 
 def state_at(at: int) -> str:

@@ -221,6 +221,8 @@ class Circuit(Model):
         return self.state == "CLOSED" or call.time >= self.until
 
     def admit(self, call):
+        if self.state == "OPEN":
+            self.probes = []
         if self.state != "CLOSED":
             self.state, self.until = "HALF_OPEN", call.time + 2000
             self.probes.append(call)
@@ -231,12 +233,12 @@ class Circuit(Model):
         recent = [bad for bucket, bad in self.exits if bucket == now // self.period]
         bad, total = sum(recent), len(recent)
         trips = {"count": bad >= 2, "sentinel": 2 * bad > total}.get(self.trigger, 2 * bad >= total)
-        if call not in self.probes:
+        if call not in self.probes or self.state != "HALF_OPEN":
             if self.state == "CLOSED" and total >= 3 and trips:
                 self.state, self.until = "OPEN", now + 1000
-        elif self.state == "HALF_OPEN" and is_bad:
+        elif is_bad:
             self.state, self.until = "OPEN", now + 1000
-        elif self.state == "HALF_OPEN":
+        else:
             self.state, self.exits = "CLOSED", []
 
 

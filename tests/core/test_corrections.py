@@ -80,6 +80,30 @@ def test_only_a_probe_settles_half_open(sentinel, error):
     assert passes(1) == 1
 
 
+def test_a_slow_probe_still_settles_the_breaker(sentinel):
+    sentinel.load_rules([DegradeRule(resource="r", **TRIPS_AT_ONCE)])
+    fail()
+    sentinel.clock.advance(5)
+    slow = hold()
+    sentinel.clock.advance(10)
+    assert len(hold_all(2)) == 1
+    slow.exit()
+    assert passes(3) == 3
+
+
+def test_a_probe_from_before_the_breaker_opened_again_settles_nothing(sentinel):
+    sentinel.load_rules([DegradeRule(resource="r", **TRIPS_AT_ONCE)])
+    fail()
+    sentinel.clock.advance(5)
+    stale = hold()
+    sentinel.clock.advance(10)
+    fail()
+    sentinel.clock.advance(5)
+    assert len(hold_all(2)) == 1
+    stale.exit()
+    assert passes(1) == 0
+
+
 def test_a_pace_below_half_a_call_a_second_works(sentinel):
     sentinel.load_rules([FlowRule(resource="r", count=0.25, control_behavior=2)])
     assert turns(2) == [0]
