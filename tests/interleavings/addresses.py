@@ -17,10 +17,10 @@ def _rules(random):
     period = pick(["100ms", "second", "day", "365 days"])
     cost = pick([1, 1, MAX_BATCH])
     makers = [
-        lambda: Limit(rate=f"{pick([0, 1, 10**15 - 1])}/{period}", cost=cost, **common),
-        lambda: Limit(rate=f"{pick([1, 10**15 - 1])}/{period}", pace=True, cost=cost, **common),
+        lambda: Limit(rate=f"{pick([0, cost, 10**15 - 1])}/{period}", cost=cost, **common),
+        lambda: Limit(rate=f"{pick([cost, 10**15 - 1])}/{period}", pace=True, cost=cost, **common),
         lambda: Limit(
-            rate=f"{pick([1, MAX_KEY_COUNT])}/{period}",
+            rate=f"{pick([cost, MAX_KEY_COUNT])}/{period}",
             per="key",
             cost=cost,
             **pick([{"pace": True}, {"burst": MAX_KEY_COUNT}, {}]),

@@ -61,7 +61,7 @@ class Process:
 
     def enter(self, key):
         call = Call()
-        call.key, call.now_ns = key, self.region.clock.now_ns()
+        call.count, call.key, call.now_ns = 1, key, self.region.clock.now_ns()
         if self.chain.admit(call) is not None:
             return None, None
         after_ns = self.region.clock.now_ns()
