@@ -2,7 +2,6 @@
 
 import difflib
 import json
-from pathlib import Path
 from typing import Any
 
 from shmsentinel.errors import ConfigError
@@ -19,10 +18,6 @@ KINDS: dict[str, type[AnyRule]] = {
 }
 # A file of another kind would otherwise load, and mean something else.
 _TELLTALES = {"timeWindow": "degrade", "paramIdx": "paramFlow"}
-
-
-def read(path: Path, kind: str) -> list[AnyRule]:
-    return decode(decoding.read_text(path), kind, str(path))
 
 
 def decode(text: str, kind: str, place: str) -> list[AnyRule]:
