@@ -4,6 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
+# Tests start hundreds of interpreters, which should not each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: build demo test test-checked lint bench interop package soak clean
 .PRECIOUS: $(VENV)/.%
 

@@ -22,5 +22,7 @@ class Settings(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not NAME.fullmatch(self.name):
-            raise ConfigError("`name` is 1 to 100 ASCII letters, digits, dots, dashes and underscores")
+            raise ConfigError(
+                "`name` is 1 to 100 ASCII letters, digits, dots, dashes and underscores"
+            )
         Networks("trusted_proxies", self.trusted_proxies)
