@@ -77,6 +77,7 @@ class Keeper:
     def _go_up(self) -> None:
         self._desk.set("link", Link.UP)
         self._broker.repay()
+        self._board.resolve()
         if self._was_up:
             self._desk.count("recoveries")
         self._up_since, self._was_up = time.monotonic(), True

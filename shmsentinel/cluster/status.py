@@ -69,6 +69,12 @@ class Board:
     def write(self, field: str, text: str) -> None:
         self._record[field] = text.encode("unicode_escape")
 
+    def resolve(self) -> None:
+        """Keep the last problem on show, as one that is over."""
+        problem = self._record["problem"][0]
+        if problem and not problem.startswith(b"earlier: "):
+            self._record["problem"] = b"earlier: " + problem
+
     def warn(self, problem: str) -> None:
         self.write("problem", problem)
         if time.monotonic() >= self._forgets_at:

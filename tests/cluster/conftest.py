@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.cluster.hosts import Host, needs_redis, reserved_port
+from tests.cluster.hosts import Host, needs_redis, reserved_port, start_redis
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def fleet(request, host, site):
 
     def make(*rules, hosts=2):
         if request.param == "redis":
-            tables = [{"server": f"redis://127.0.0.1:{site.redis().port}"}] * hosts
+            tables = [{"server": f"redis://127.0.0.1:{start_redis(site).port}"}] * hosts
         else:
             address = f"127.0.0.1:{reserved_port()}"
             tables = [{"listen": address}] + [{"server": address}] * (hosts - 1)

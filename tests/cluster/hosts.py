@@ -37,6 +37,10 @@ def reserved_port():
     return address[1]
 
 
+def start_redis(site, *options):
+    return site.redis(*options, port=reserved_port())
+
+
 def sentinel_rule(kind, resource, count, flow_id, cluster=(), **fields):
     """Return a cluster rule in Sentinel's format, by default with a global threshold."""
     shared = {"flowId": flow_id, "thresholdType": 1} | dict(cluster)

@@ -20,6 +20,7 @@ def machine(host):
 
     def make():
         client = Client()
+        client.port = reserved_port()
         made = host(RULE, center=f"127.0.0.1:{client.port}", frozen=True)
         client.wait()
         return made, client

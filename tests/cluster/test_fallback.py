@@ -62,7 +62,7 @@ def test_a_killed_server_leaves_the_hosts_limit_until_it_is_back(host, engine):
     first.connected().settle()
     # The new server is told of the 6, but for one that may have been asking as the old one died.
     assert first.admits(7) + second.connected().admits(7) in (4, 5)
-    assert first.status.recoveries == 1
+    assert first.status.recoveries == 1 and first.status.problem.startswith("earlier: ")
 
 
 def test_only_the_first_call_waits_for_a_frozen_server(host, engine):

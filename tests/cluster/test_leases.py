@@ -1,9 +1,13 @@
 """The lease itself, and how its size follows demand."""
 
+import os
+import socket
+
 import pytest
 
 from shmsentinel import Limit
 from shmsentinel.cluster.sizing import refusal_hold_ms
+from shmsentinel.shm import desk
 from shmsentinel.shm.key_table import Slot
 from shmsentinel.shm.leases import Found, Leases
 from tests.cluster.hosts import reserved_port
@@ -89,3 +93,16 @@ def test_an_edited_rule_starts_with_no_lease(host):
     for rate, admitted in (("100000/hour", 5000), ("5000/hour", 0)):
         lone.api.load_rules([Limit(resource="r", rate=rate, cluster=True)])
         assert lone.admits(5000) == admitted
+
+
+def test_the_desk_trusts_only_the_segments_owner_and_root(sentinel):
+    ours = socket.socketpair()
+    user = os.geteuid()
+    os.seteuid(user or 65534)
+    try:
+        unprivileged = socket.socketpair()
+    finally:
+        os.seteuid(user)
+    with ours[0], ours[1], unprivileged[0], unprivileged[1], open("/dev/null") as roots:
+        assert desk.is_trusted(ours[0], sentinel.region.segment.fd)
+        assert not desk.is_trusted(unprivileged[0], roots.fileno())
