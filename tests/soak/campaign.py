@@ -45,6 +45,7 @@ class Campaign:
         self._stopped = []  # a heap of when to resume whom
         self._serial = itertools.count()
         self._upgrade = None
+        self._succeeding = False
 
     def run(self, seconds):
         due = time.monotonic()
@@ -122,6 +123,8 @@ class Campaign:
         return self._signal(self._master(), signal.SIGSTOP, self.random.uniform(0.01, 4))
 
     def hup(self):
+        if self._succeeding:  # gunicorn would crash on its predecessor's pid file
+            return False
         return self._signal(self.rig.arbiter, signal.SIGHUP)
 
     def usr2(self):
@@ -140,9 +143,10 @@ class Campaign:
         while len(new.children()) < WORKERS:
             yield True
         old.terminate()
-        rig.arbiter = new
+        rig.arbiter, self._succeeding = new, True
         while is_running(old.pid) or announced.exists():
             yield True
+        self._succeeding = False
 
     def edit_file(self):
         self.edit += 1

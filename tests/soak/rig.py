@@ -167,7 +167,8 @@ class Rig:
     def finish(self, wait_for_clean_up):
         """Stop the servers, and return the evidence."""
         self.current_segment()
-        self.arbiter.terminate()
+        with contextlib.suppress(psutil.NoSuchProcess):  # the campaign has complained of that
+            self.arbiter.terminate()
         self.witness.stop()
         eventually(lambda: not is_running(self.arbiter.pid) and not self._count_workers())
         if wait_for_clean_up:
