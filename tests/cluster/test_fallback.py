@@ -132,7 +132,7 @@ def test_the_server_changes_while_running(host):
 
 
 def test_a_master_that_cannot_have_its_port_says_so(host):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
+    with socket.create_server(("127.0.0.1", reserved_port())) as taken:
         lone = host(RULE, listen=f"127.0.0.1:{taken.getsockname()[1]}")
         eventually(lambda: lone.status and "cannot listen" in lone.status.problem)
         assert (lone.status.connected, lone.status.listening) == (0, 0)
