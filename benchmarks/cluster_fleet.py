@@ -43,7 +43,8 @@ def accuracy(fleet: Fleet) -> Iterator[Row]:
     end_ns = min(call.decided_ns for call in calls) + SECONDS * 10**9
     calls = [call for call in calls if call.decided_ns < end_ns]
     admitted = [call.decided_ns for call in calls if call.status == 200]
-    note = f"{len(calls):,} offered, {fleet.total('timeouts') - timeouts} time-outs"
+    yield Row("load delivered", len(calls) / SECONDS, "/s", at_least=0.98 * 3 * LIMIT)
+    note = f"{fleet.total('timeouts') - timeouts} time-outs"
     share = 100 * len(admitted) / (LIMIT * SECONDS)
     yield Row("admitted at 3x the limit", share, "%", at_least=95, at_most=100, note=note)
     yield Row("fullest second", 100 * fullest_second(admitted) / LIMIT, "%", at_most=110)

@@ -1,8 +1,10 @@
 """Three gunicorn servers that share an engine, and uneven load on a fixed schedule."""
 
-import asyncio
 import contextlib
+import select
+import socket
 import tempfile
+import threading
 import time
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from tests.cluster.hosts import reserved_port
 from tests.servers import BIN, Site, eventually
 
 SHARES = (0.6, 0.3, 0.1)
-CLIENTS = 8  # for each server
+MAX_UNDER_WAY = 500
 APP = """
 import time
 from shmsentinel.wsgi import SentinelMiddleware
@@ -75,47 +77,29 @@ class Fleet:
     def offer(self, path, per_second, seconds, meanwhile=None):
         """Return every call made. `meanwhile` starts in a thread, a ninth of the way in."""
         request = f"GET {path} HTTP/1.0\r\n\r\n".encode()
-        calls = []
-
-        async def client(port, due, gap):
-            loop = asyncio.get_running_loop()
-            while due < began + seconds:
-                await asyncio.sleep(due - time.monotonic())
-                reply = loop.create_future()
-                await loop.create_connection(lambda r=reply: _Fetch(request, r), "127.0.0.1", port)
-                head = await reply
-                times = head.partition(b"X-Times: ")[2].split()[:2] or (0, 0)
-                calls.append(Call(int(head.split()[1]), *map(int, times)))
-                due += gap
-
-        async def disturb():
-            await asyncio.sleep(seconds / 9)
-            await asyncio.to_thread(meanwhile or int)
-
-        async def run():
-            clients = [
-                client(
-                    server.port, began + n / (per_second * share), CLIENTS / (per_second * share)
-                )
-                for server, share in zip(self.servers, SHARES, strict=True)
-                for n in range(CLIENTS)
-            ]
-            await asyncio.gather(disturb(), *clients)
-
-        began = time.monotonic()
-        asyncio.run(run())
+        schedule = sorted(
+            (n / (per_second * share), server.port)
+            for server, share in zip(self.servers, SHARES, strict=True)
+            for n in range(int(per_second * share * seconds))
+        )[::-1]
+        disturbance = threading.Timer(seconds / 9, meanwhile or int)
+        disturbance.start()
+        calls, under_way, began = [], {}, time.monotonic()
+        with select.epoll() as poller:
+            while schedule or under_way:
+                wait = schedule[-1][0] + began - time.monotonic() if schedule else 1
+                if wait <= 0 and len(under_way) < MAX_UNDER_WAY:
+                    connection = socket.socket()
+                    connection.connect(("127.0.0.1", schedule.pop()[1]))
+                    connection.sendall(request)
+                    poller.register(connection, select.EPOLLIN)
+                    under_way[connection.fileno()] = connection
+                    continue
+                for fd, _ in poller.poll(max(wait, 0.001)):
+                    with under_way.pop(fd) as connection:
+                        poller.unregister(fd)
+                        head = connection.recv(4096)
+                    times = head.partition(b"X-Times: ")[2].split()[:2] or (0, 0)
+                    calls.append(Call(int(head.split()[1]), *map(int, times)))
+        disturbance.join()
         return calls
-
-
-class _Fetch(asyncio.Protocol):
-    def __init__(self, request, reply):
-        self._request, self._reply, self._data = request, reply, b""
-
-    def connection_made(self, transport):
-        transport.write(self._request)
-
-    def data_received(self, data):
-        self._data += data
-
-    def connection_lost(self, error):
-        self._reply.set_result(self._data)
