@@ -43,6 +43,8 @@ class Attachment:
         self.region = Region(segment)
         self.region.open_semaphore(owner)
         self.region.processes.enroll(self._lock_fd)
+        if server_pid := _server_pid():
+            segment.set("server_pid", server_pid)
 
         page = mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
         page.madvise(MADV_WIPEONFORK)
@@ -128,11 +130,20 @@ def _running_config(path: Path, owner: objects.Owner | None, respawned: bool) ->
         with contextlib.suppress(SegmentError):
             segment = Segment.open(name, read_only=True)
             trusted = os.fstat(segment.fd).st_uid == (owner[0] if owner else os.geteuid())
-            if trusted and (respawned or segment.has_workers):
+            reloaded = segment.has_master and 0 < segment.get("server_pid") == _server_pid()
+            if trusted and (respawned or reloaded or segment.has_workers):
                 book = rulebook.read(segment)[1]
                 if book.files[:1] == [str(path)]:
                     return book.config()
     return None
+
+
+def _server_pid() -> int:
+    """Return our parent if it runs the same program, as a pre-fork server's does, or else 0."""
+    with contextlib.suppress(OSError):
+        if os.path.samefile(f"/proc/{os.getppid()}/exe", "/proc/self/exe"):
+            return os.getppid()
+    return 0
 
 
 def _close_inherited() -> None:

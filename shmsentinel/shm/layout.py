@@ -47,7 +47,7 @@ HEADER = np.dtype(
         # Every call reads this cache line, so nothing in it is written often.
         *words("magic", "capacity", "ready", "secret0", "secret1"),
         *words("clock_offset_ns", "manual_ns", "generation"),
-        *words("swept_ns", "spawned_ns", "master_build", "master_pid", "rows_used"),
+        *words("swept_ns", "spawned_ns", "master_build", "master_pid", "server_pid", "rows_used"),
         *words("load_ppm", "cpu_ppm", "nonce", "resets", "stuck_resets", "stuck_since_ns"),
         *words(*EVENTS),
         ("last_fault", "S240"),

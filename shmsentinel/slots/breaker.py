@@ -101,12 +101,12 @@ class BreakerCheck(Check):
             old_bucket = atomics.load(at)
             old = atomics.load(at + 8)
             bucket = max(old_bucket, now_ns // self.bucket_ns)
-            counts = (old if bucket == old_bucket and old >> 31 < BAD else 0) + (1 << 31) + bad
+            counts = (old if bucket == old_bucket and old >> 31 < BAD else 0) + BAD + 1 + bad
             if atomics.cas2(at, old_bucket, old, bucket, counts):
                 return counts
 
     def _trips(self, total: int, bad: int) -> bool:
-        if total < self.min_calls:
+        if total < self.min_calls or (not bad and self.threshold > 0):
             return False
         measure = bad if self.by_count else 1.0 * bad / total
         return measure > self.threshold or (self.inclusive and measure == self.threshold)

@@ -1,6 +1,8 @@
 """The example's five limits, under each real server."""
 
+import os
 import shutil
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -124,3 +126,13 @@ def test_sync_workers_see_their_accept_queue(site):
     assert statuses[200] >= 2
     assert statuses[503] >= 5
     assert server.statuses("/health?sleep=0.1", 6, 6) == {200: 6}
+
+
+def test_a_reload_without_the_hook_outlives_a_broken_file(site):
+    site.configure("[[limit]]\nresource = '/a'\nrate = '1/hour'")
+    server = site.gunicorn(workers=1, hook=False)
+    worker = int(server.get("/a").text)
+    site.configure("[[limit")
+    os.kill(worker, signal.SIGKILL)
+    assert server.get("/a").status == 429
+    assert "keeping the old rules" in server.log
