@@ -6,8 +6,7 @@ import subprocess
 from pathlib import Path
 
 from benchmarks import java
-from tests.cluster.hosts import reserved_port
-from tests.servers import BIN
+from tests.servers import BIN, free_port
 
 SOURCES = Path(__file__).absolute().parent / "java"
 # The last brings the JSON parser.
@@ -32,7 +31,7 @@ def _command(source, *arguments):
 
 
 def java_server(site, flows, params=()):
-    port = reserved_port()
+    port = free_port()
     command = _command("TokenServer.java", port, NAMESPACE, json.dumps(flows), json.dumps(params))
     return site.start(*command, port=port)
 
@@ -45,7 +44,7 @@ def rule_files(site, flows, params=()):
 
 
 def our_server(site, flows, params=(), limits=""):
-    port = reserved_port()
+    port = free_port()
     site.configure(
         f"{limits}\n{rule_files(site, flows, params)}"
         f'[cluster]\nlisten = "127.0.0.1:{port}"\nnamespace = "{NAMESPACE}"\n'

@@ -155,6 +155,10 @@ async def running(master: Master, settings: CommandCenter) -> AsyncIterator[None
     try:
         yield
     finally:
+        # asyncio leaves a client hanging if the listener closes just after accepting it.
+        for each in listener.sockets:
+            asyncio.get_running_loop().remove_reader(each.fileno())
+        await asyncio.sleep(0.01)
         listener.close()
         center.doorway.close()
         for beat in beats:

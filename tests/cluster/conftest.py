@@ -2,7 +2,8 @@ import contextlib
 
 import pytest
 
-from tests.cluster.hosts import Host, needs_redis, reserved_port, start_redis
+from tests.cluster.hosts import Host, needs_redis
+from tests.servers import free_port
 
 
 @pytest.fixture
@@ -18,9 +19,9 @@ def fleet(request, host, site):
 
     def make(*rules, hosts=2):
         if request.param == "redis":
-            tables = [{"server": f"redis://127.0.0.1:{start_redis(site).port}"}] * hosts
+            tables = [{"server": f"redis://127.0.0.1:{site.redis().port}"}] * hosts
         else:
-            address = f"127.0.0.1:{reserved_port()}"
+            address = f"127.0.0.1:{free_port()}"
             tables = [{"listen": address}] + [{"server": address}] * (hosts - 1)
         return [host(*rules, **table).connected() for table in tables]
 

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from shmsentinel import SegmentError
 from shmsentinel.cluster import status
 from shmsentinel.shm.region import Region
-from tests.cluster.hosts import reserved_port
-from tests.servers import BIN, Site, eventually
+from tests.servers import BIN, Site, eventually, free_port
 
 SHARES = (0.6, 0.3, 0.1)
 MAX_UNDER_WAY = 500
@@ -45,7 +44,7 @@ class Call(NamedTuple):
 
 class Fleet:
     def __init__(self, rules, *, redis, table=""):
-        self._redis, self._port = redis, reserved_port()
+        self._redis, self._port = redis, free_port()
         server = f"{'redis://' if redis else ''}127.0.0.1:{self._port}"
         with contextlib.ExitStack() as stack:
             folders = [stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(4)]

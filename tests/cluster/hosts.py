@@ -28,19 +28,6 @@ from tests.servers import eventually
 needs_redis = pytest.mark.skipif(not shutil.which("redis-server"), reason="needs redis-server")
 
 
-def reserved_port():
-    """Return a port in TIME_WAIT: a server may bind it, and for a minute nobody else gets it."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = listener.getsockname()
-        with socket.create_connection(address):
-            listener.accept()[0].close()
-    return address[1]
-
-
-def start_redis(site, *options):
-    return site.redis(*options, port=reserved_port())
-
-
 def sentinel_rule(kind, resource, count, flow_id, cluster=(), **fields):
     """Return a cluster rule in Sentinel's format, by default with a global threshold."""
     shared = {"flowId": flow_id, "thresholdType": 1} | dict(cluster)

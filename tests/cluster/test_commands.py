@@ -6,9 +6,9 @@ import pytest
 
 from shmsentinel import Limit
 from shmsentinel.slots.cluster_values import plain
-from tests.cluster.hosts import Wire, flow, param, ping, reserved_port
+from tests.cluster.hosts import Wire, flow, param, ping
 from tests.master.centers import Client
-from tests.servers import eventually, is_listening
+from tests.servers import eventually, free_port, is_listening
 
 RULE = Limit(resource="r", rate="10/hour", cluster=True)
 SHARED = {"count": 5, "clusterMode": True, "clusterConfig": {"flowId": 7, "thresholdType": 1}}
@@ -20,7 +20,7 @@ def machine(host):
 
     def make():
         client = Client()
-        client.port = reserved_port()
+        client.port = free_port()
         made = host(RULE, center=f"127.0.0.1:{client.port}", frozen=True)
         client.wait()
         return made, client
@@ -37,7 +37,7 @@ def write(client, command, data=None, **params):
 
 
 def make_server(client):
-    port = reserved_port()
+    port = free_port()
     write(client, "cluster/server/modifyTransportConfig", port=port, idleSeconds=600)
     write(client, "setClusterMode", mode=1)
     eventually(lambda: is_listening(port))

@@ -10,8 +10,8 @@ import pytest
 
 from shmsentinel import BlockedError, Limit
 from shmsentinel.cluster.frames import Decoder, Frame, Kind
-from tests.cluster.hosts import needs_redis, reserved_port, sentinel_rule
-from tests.servers import BIN, eventually
+from tests.cluster.hosts import needs_redis, sentinel_rule
+from tests.servers import BIN, eventually, free_port
 
 RULE = Limit(resource="r", rate="10/hour", cluster=True, flow_id=1)
 TOML = '[[limit]]\nresource = "r"\nrate = "10/hour"\ncluster = true\nflow_id = 1\n'
@@ -20,7 +20,7 @@ TOML = '[[limit]]\nresource = "r"\nrate = "10/hour"\ncluster = true\nflow_id = 1
 @pytest.fixture(params=["server", pytest.param("redis", marks=needs_redis)])
 def engine(request, site):
     """Returns the `server` setting, and a function that starts the engine's process."""
-    port = reserved_port()
+    port = free_port()
     if request.param == "redis":
         return f"redis://127.0.0.1:{port}", lambda: site.redis(port=port).process
     site.configure(f'{TOML}[cluster]\nserver = "127.0.0.1:{port}"')
@@ -90,7 +90,7 @@ def test_a_server_that_starts_late_hears_of_what_was_just_admitted(host, engine)
 
 
 def test_a_debt_that_does_not_fit_takes_what_is_left(host):
-    address = f"127.0.0.1:{reserved_port()}"
+    address = f"127.0.0.1:{free_port()}"
     server, client = host(RULE, listen=address).connected(), host(RULE, server=address).connected()
     client.stop_master()
     assert (server.admits(3), client.admits(9)) == (3, 9)
@@ -102,14 +102,14 @@ def test_a_debt_that_does_not_fit_takes_what_is_left(host):
 @pytest.mark.parametrize(("fallback", "admitted"), [("local", 10), ("allow", 30)])
 def test_without_a_master_nobody_waits(host, fallback, admitted):
     rule = Limit(resource="r", rate="10/hour", cluster=True, fallback=fallback)
-    lone = host(rule, listen=f"127.0.0.1:{reserved_port()}").connected()
+    lone = host(rule, listen=f"127.0.0.1:{free_port()}").connected()
     lone.stop_master()
     assert lone.admits(30) == admitted
     assert (lone.status.problem, lone.status.timeouts) == ("there is no master", 0)
 
 
 def test_an_embedded_servers_counts_outlive_its_master(host):
-    address = f"127.0.0.1:{reserved_port()}"
+    address = f"127.0.0.1:{free_port()}"
     server, client = host(RULE, listen=address).connected(), host(RULE, server=address).connected()
     assert server.admits(3) + client.admits(3) == 6
     server.stop_master()
@@ -119,7 +119,7 @@ def test_an_embedded_servers_counts_outlive_its_master(host):
 
 
 def test_the_server_changes_while_running(host):
-    addresses = [f"127.0.0.1:{reserved_port()}" for _ in range(2)]
+    addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
     old, new = (host(RULE, listen=each).connected() for each in addresses)
     client = host(RULE, server=addresses[0]).connected()
     assert client.admits(4) == 4
@@ -132,7 +132,7 @@ def test_the_server_changes_while_running(host):
 
 
 def test_a_master_that_cannot_have_its_port_says_so(host):
-    with socket.create_server(("127.0.0.1", reserved_port())) as taken:
+    with socket.create_server(("127.0.0.1", free_port())) as taken:
         lone = host(RULE, listen=f"127.0.0.1:{taken.getsockname()[1]}")
         eventually(lambda: lone.status and "cannot listen" in lone.status.problem)
         assert (lone.status.connected, lone.status.listening) == (0, 0)
@@ -140,7 +140,7 @@ def test_a_master_that_cannot_have_its_port_says_so(host):
 
 
 def test_a_rule_that_the_server_lacks_falls_back_aloud(host, caplog):
-    address = f"127.0.0.1:{reserved_port()}"
+    address = f"127.0.0.1:{free_port()}"
     host(listen=address).connected()
     client = host(RULE, server=address).connected()
     assert client.admits(30) == 10
@@ -172,7 +172,7 @@ def test_a_server_that_answers_only_pings_is_given_up(host):
 
 
 def test_a_concurrency_rule_falls_back_to_its_seats(host):
-    lone = host(sentinel_rule("flow", "r", 1, 1, grade=0), server=f"127.0.0.1:{reserved_port()}")
+    lone = host(sentinel_rule("flow", "r", 1, 1, grade=0), server=f"127.0.0.1:{free_port()}")
     for _ in range(2):
         with lone.entry("r"), pytest.raises(BlockedError), lone.entry("r"):
             pass

@@ -10,8 +10,8 @@ from shmsentinel.cluster.sizing import refusal_hold_ms
 from shmsentinel.shm import desk
 from shmsentinel.shm.key_table import Slot
 from shmsentinel.shm.leases import Found, Leases
-from tests.cluster.hosts import reserved_port
 from tests.forks import race
+from tests.servers import free_port
 
 NOW = 1_800_000_000_000
 LEASE = 0x1234_5678_9ABC_DEF
@@ -59,7 +59,7 @@ def test_a_large_fleet_asks_less_often_while_refused():
 @pytest.fixture
 def lone(host):
     rule = Limit(resource="r", rate="100000/second", cluster=True)
-    return host(rule, listen=f"127.0.0.1:{reserved_port()}", frozen=True).connected()
+    return host(rule, listen=f"127.0.0.1:{free_port()}", frozen=True).connected()
 
 
 def test_a_quiet_host_asks_for_exactly_what_it_needs(lone):
@@ -89,7 +89,7 @@ def test_a_lease_that_outlives_its_demand_is_not_renewed(lone):
 
 
 def test_an_edited_rule_starts_with_no_lease(host):
-    lone = host(listen=f"127.0.0.1:{reserved_port()}").connected()
+    lone = host(listen=f"127.0.0.1:{free_port()}").connected()
     for rate, admitted in (("100000/hour", 5000), ("5000/hour", 0)):
         lone.api.load_rules([Limit(resource="r", rate=rate, cluster=True)])
         assert lone.admits(5000) == admitted

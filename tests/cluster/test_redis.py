@@ -7,8 +7,8 @@ import pytest
 import redis
 
 from shmsentinel import Limit
-from tests.cluster.hosts import needs_redis, reserved_port, start_redis
-from tests.servers import eventually
+from tests.cluster.hosts import needs_redis
+from tests.servers import eventually, free_port
 
 pytestmark = needs_redis
 
@@ -21,7 +21,7 @@ def client(server, **options):
 
 
 def test_keys_expire_and_name_no_client(host, site):
-    server = start_redis(site)
+    server = site.redis()
     lone = host(RULE, KEYED, server=f"redis://127.0.0.1:{server.port}/3").connected()
     assert lone.allow("r") and lone.allow("k", "sk-live-key")
     with client(server, db=3) as stored:
@@ -31,21 +31,21 @@ def test_keys_expire_and_name_no_client(host, site):
 
 
 def test_a_namespace_parts_applications(host, site):
-    url = f"redis://127.0.0.1:{start_redis(site).port}"
+    url = f"redis://127.0.0.1:{site.redis().port}"
     hosts = [host(RULE, server=url, namespace=name).connected() for name in "aab"]
     assert [each.admits(7) for each in hosts] == [7, 3, 7]
 
 
 def test_tokens_come_back_on_the_servers_clock(host, site):
     rule = Limit(resource="r", rate="2/200ms", cluster=True)
-    lone = host(rule, server=f"redis://127.0.0.1:{start_redis(site).port}", frozen=True).connected()
+    lone = host(rule, server=f"redis://127.0.0.1:{site.redis().port}", frozen=True).connected()
     assert lone.admits(2) == 2
     eventually(lambda: not lone.allow("r"))
     eventually(lambda: lone.clock.advance(1) or lone.allow("r"))
 
 
 def test_a_flushed_script_is_loaded_again_and_a_full_server_is_left(host, site):
-    server = start_redis(site)
+    server = site.redis()
     lone = host(RULE, server=f"redis://127.0.0.1:{server.port}").connected()
     with client(server) as admin:
         assert lone.admits(2) == 2
@@ -57,7 +57,7 @@ def test_a_flushed_script_is_loaded_again_and_a_full_server_is_left(host, site):
 
 
 def test_a_password_is_used_and_never_shown(host, site, monkeypatch, caplog):
-    port = start_redis(site, "--requirepass", "s3cr@t").port
+    port = site.redis("--requirepass", "s3cr@t").port
     monkeypatch.setenv("FLEET_PASSWORD", "s3cr@t")
     in_url = host(RULE, server=f"redis://:s3cr%40t@127.0.0.1:{port}").connected()
     in_env = host(RULE, server=f"redis://127.0.0.1:{port}", password_env="FLEET_PASSWORD")
@@ -68,19 +68,19 @@ def test_a_password_is_used_and_never_shown(host, site, monkeypatch, caplog):
 
 
 def test_a_wrong_option_is_reported(host, site):
-    lone = host(RULE, server=f"redis://127.0.0.1:{start_redis(site).port}?colour=red")
+    lone = host(RULE, server=f"redis://127.0.0.1:{site.redis().port}?colour=red")
     eventually(lambda: lone.status and "colour" in lone.status.problem)
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_tls_checks_the_certificate(host, site):
-    key, certificate, port = site.folder / "key.pem", site.folder / "cert.pem", reserved_port()
+    key, certificate, port = site.folder / "key.pem", site.folder / "cert.pem", free_port()
     request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1"
     names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     files = ["-keyout", key, "-out", certificate]
     subprocess.run([*request.split(), *names.split(), *files], check=True, capture_output=True)
     tls = ["--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no"]
-    start_redis(site, "--tls-port", port, *tls)
+    site.redis("--tls-port", port, *tls)
     trusting = host(RULE, server=f"rediss://127.0.0.1:{port}?ssl_ca_certs={certificate}")
     wary = host(RULE, server=f"rediss://127.0.0.1:{port}")
     assert (trusting.connected().admits(20), trusting.status.fallbacks) == (10, 0)
@@ -88,11 +88,11 @@ def test_tls_checks_the_certificate(host, site):
 
 
 def test_redis_sentinel_leads_to_the_new_primary(host, site):
-    primary = start_redis(site, "--repl-diskless-sync-delay", 0)
-    replica = start_redis(site, "--replicaof", "127.0.0.1", primary.port)
+    primary = site.redis("--repl-diskless-sync-delay", 0)
+    replica = site.redis("--replicaof", "127.0.0.1", primary.port)
     with client(replica) as copy:
         eventually(lambda: copy.info("replication")["master_link_status"] == "up")
-    port = reserved_port()
+    port = free_port()
     settings = site.write(
         "sentinel.conf",
         f"""
@@ -116,11 +116,9 @@ def test_redis_sentinel_leads_to_the_new_primary(host, site):
 
 
 def test_redis_cluster_spreads_the_keys(host, site):
-    buses = [reserved_port(), reserved_port()]
+    buses = [free_port(), free_port()]
     nodes = [
-        start_redis(
-            site, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-config-file", bus
-        )
+        site.redis("--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-config-file", bus)
         for bus in buses
     ]
     with client(nodes[0]) as first, client(nodes[1]) as second:

@@ -13,15 +13,15 @@ from shmsentinel.cluster.issuer import Issuer
 from shmsentinel.cluster.server import TokenServer
 from shmsentinel.rules import decoding
 from shmsentinel.settings.cluster import Cluster, redis_nodes
-from tests.cluster.hosts import Wire, flow, ping, reserved_port
-from tests.servers import BIN, eventually
+from tests.cluster.hosts import Wire, flow, ping
+from tests.servers import BIN, eventually, free_port
 
 RULE = '[[limit]]\nresource = "r"\nrate = "{}/hour"\ncluster = true\nflow_id = 1\n'
 
 
 @pytest.fixture
 def server(site):
-    port = reserved_port()
+    port = free_port()
     site.configure(RULE.format(5))
     return site.start(
         BIN / "shmsentinel", "token-server", "--listen", f"127.0.0.1:{port}", port=port
