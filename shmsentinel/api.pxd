@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from shmsentinel.engine cimport Engine
 from shmsentinel.entries cimport Entry
-from shmsentinel.slots.check cimport Check
+from shmsentinel.shm cimport intrinsics as atomics
 
 cdef object ONE
 
@@ -11,8 +11,9 @@ cdef object ONE
 @cython.final
 cdef class Sentinel:
     cdef readonly Engine engine
-    cdef Entry spare
+    cdef Entry last_entry, last_allow
 
+    cdef bint is_free(self, Entry entry) noexcept
     @cython.locals(entry=Entry)
     cdef Entry new_entry(self, str resource, object key, object count)
 

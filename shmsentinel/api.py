@@ -12,6 +12,7 @@ from shmsentinel.entries import Entry, Errors, Types
 from shmsentinel.rules import decoding, model
 from shmsentinel.rules.plain import PlainRule
 from shmsentinel.settings import Settings
+from shmsentinel.shm import atomics
 from shmsentinel.slots.custom import Slot
 from shmsentinel.slots.degrade import Observer
 
@@ -24,11 +25,12 @@ class Sentinel:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.spare: Entry | None = None
+        self.last_entry, self.last_allow = Entry(), Entry()
 
     def use(self, engine: Engine) -> Engine:
         """Switch to another engine, and return the one before."""
-        before, self.engine, self.spare = self.engine, engine, None
+        before, self.engine = self.engine, engine
+        self.last_entry, self.last_allow = Entry(), Entry()
         return before
 
     def entry(
@@ -49,7 +51,11 @@ class Sentinel:
         Any exception counts as an error, unless `errors` (types or a predicate) or `ignore` says
         otherwise. System rules apply to `inbound` calls.
         """
-        entry = self.new_entry(resource, key, count)
+        entry = self.last_entry
+        if self.is_free(entry):
+            entry.renew(resource, key, _checked(resource, count))
+        else:
+            entry = self.last_entry = self.new_entry(resource, key, count)
         if args is not None:
             entry.args = tuple(args)
         entry.inbound = inbound
@@ -57,6 +63,13 @@ class Sentinel:
         if errors is not None or ignore is not None:
             entry.errors, entry.ignore = errors, ignore
         return entry
+
+    def is_free(self, entry: Entry) -> bool:
+        """Say whether only we and our caller's local refer to an entry, so it can be used again.
+
+        Allocating one would be an eighth of a call's cost.
+        """
+        return entry.engine is self.engine and atomics.references(entry) == 2
 
     def new_entry(self, resource: str, key: object, count: int) -> Entry:
         entry = Entry.__new__(Entry)
@@ -67,24 +80,16 @@ class Sentinel:
 
     def allow(self, resource: str, key: object = None, *, count: int = 1) -> bool:
         """Make one decision and charge it. There is no exit, and no waiting for a paced turn."""
-        entry = self.spare
-        if entry is None or entry.engine is not self.engine or not entry.is_idle:
-            entry = self.spare = self.new_entry(resource, key, count)
+        entry = self.last_allow
+        if self.is_free(entry):
+            entry.aim(resource, key, _checked(resource, count))
+        else:
+            entry = self.last_allow = self.new_entry(resource, key, count)
             entry.momentary = True
-        entry.is_idle = False  # reusing an entry saves an allocation; a second thread makes its own
-        entry.count = _checked(resource, count)
-        if entry.resource is not resource:
-            entry.resource = resource
-        if entry.key is not key:
-            entry.key = key
         refused = entry.decide() is not None
         while entry.pause_ns:
             time.sleep(entry.pause_s())
             refused = entry.decide() is not None
-        if entry.receipts is not None:
-            entry.receipts = None
-        entry.began_ns = 0
-        entry.is_idle = True
         return not refused
 
     def configure(

@@ -19,9 +19,11 @@ cdef class Entry(Call):
     cdef readonly str resource
     cdef object errors, ignore
     cdef int64_t state, outer_node
-    cdef bint inbound, traced, is_idle
+    cdef bint inbound, traced
 
     cdef int prepare(self, Engine engine, str resource, int64_t count) except -1
+    cdef void aim(self, str resource, object key, int64_t count) noexcept
+    cdef void renew(self, str resource, object key, int64_t count) noexcept
     @cython.locals(context=Context, chain=Chain)
     cdef Chain find_chain(self)
     cdef Check decide(self)

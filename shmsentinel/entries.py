@@ -34,11 +34,12 @@ class Entry(Call):
         self.engine: Engine = None  # type: ignore[assignment]  # set by `prepare`
         self.generation: Generation = None  # type: ignore[assignment]  # set by `decide`
         self.chain: Chain | None = None  # None after admission: there is nothing to exit
+        self.resource = ""
         self.inbound = False
         self.errors: Errors = None
         self.ignore: Types | None = None
         self.state = NEW
-        self.is_idle = self.traced = False
+        self.traced = False
         self.outer_node = 0
 
     def prepare(self, engine: Engine, resource: str, count: int) -> None:
@@ -48,6 +49,26 @@ class Entry(Call):
         self.engine = engine
         self.resource = resource
         self.count = count
+
+    def aim(self, resource: str, key: object, count: int) -> None:
+        """Make a used entry ready for another decision. Unchanged references are left alone."""
+        if self.resource is not resource:
+            self.resource = resource
+        if self.key is not key:
+            self.key = key
+        if self.receipts is not None:
+            self.receipts = None
+        self.count = count
+        self.began_ns = 0
+
+    def renew(self, resource: str, key: object, count: int) -> None:
+        """Make a used entry ready for another whole call."""
+        self.aim(resource, key, count)
+        if self.args is not None or self.errors is not None or self.ignore is not None:
+            self.args = self.errors = self.ignore = None
+        self.borrowed = self.failed = self.abandoned = self.traced = False
+        self.state = NEW
+        self.exit_ns = 0
 
     def find_chain(self) -> Chain | None:
         context = CONTEXTS.current()
@@ -171,8 +192,8 @@ class Entry(Call):
         self.state = CLOSED
         if self.chain is None or not atomics.load(self.generation.own_at):
             return
+        self.exit_ns = self.generation.clock.now_ns()
         try:
-            self.exit_ns = self.generation.clock.now_ns()
             try:
                 if error is not None:
                     self.judge(error)

@@ -1,4 +1,4 @@
-"""Atomic operations on 64-bit words, given by address, and the clock.
+"""Atomic operations on words given by address, the clock, and raw views of objects.
 
 This is the only module that must be compiled. The caller keeps the memory mapped.
 """
@@ -29,6 +29,11 @@ def add32(at: int, amount: int) -> None:
     intrinsics.add32(at, amount)
 
 
+def bump32(at: int, amount: int) -> None:
+    """Add, more cheaply, to a word that no other process writes. The GIL keeps threads apart."""
+    intrinsics.bump32(at, amount)
+
+
 def cas(at: int, old: int, new: int) -> bool:
     """Store `new` if the word holds `old`, and say whether it did."""
     return intrinsics.cas(at, old, new)
@@ -46,6 +51,10 @@ def raise_to(at: int, value: int) -> None:
 
 def monotonic_ns() -> int:
     return intrinsics.monotonic_ns()
+
+
+def references(thing: object) -> int:
+    return intrinsics.references(thing)
 
 
 def ascii_address(text: str) -> int:

@@ -11,6 +11,7 @@ cdef int64_t COUNT, VERSION, VERSIONS
 cdef class Gauge:
     cdef Processes processes
     cdef int64_t node, at, share_at
+    cdef bint owns_row
 
     cpdef bint has_room(self, int64_t cap) noexcept
     @cython.locals(word=int64_t)
@@ -18,4 +19,5 @@ cdef class Gauge:
     cpdef void leave(self) noexcept
     @cython.locals(word=int64_t, live=int64_t)
     cpdef int64_t recount(self) noexcept
+    cdef void _share(self, int amount) noexcept
     cdef bint _swap(self, int64_t word, int64_t count) noexcept

@@ -20,6 +20,7 @@ class Gauge:
         self.node = node
         self.at = segment.address("nodes", node) + layout.offset(layout.NODE, "threads")
         self.share_at = segment.address("in_flight", processes.row) + node * 4
+        self.owns_row = processes.row < segment.capacity.processes - 1
 
     def has_room(self, cap: int) -> bool:
         return atomics.load(self.at) & COUNT < cap or self.recount() < cap
@@ -27,16 +28,16 @@ class Gauge:
     def enter(self, cap: int) -> bool:
         """Count one more call, unless `cap` are in flight."""
         while self.has_room(cap):
-            atomics.add32(self.share_at, 1)
+            self._share(1)
             word = atomics.load(self.at)
             if word & COUNT < cap and self._swap(word, (word & COUNT) + 1):
                 return True
-            atomics.add32(self.share_at, -1)
+            self._share(-1)
         return False
 
     def leave(self) -> None:
         atomics.add(self.at, -1)
-        atomics.add32(self.share_at, -1)
+        self._share(-1)
 
     def recount(self) -> int:
         """Return the calls in flight, first dropping those of dead processes."""
@@ -47,6 +48,12 @@ class Gauge:
                 return word & COUNT
             if self._swap(word, live):
                 return live
+
+    def _share(self, amount: int) -> None:
+        if self.owns_row:
+            atomics.bump32(self.share_at, amount)
+        else:
+            atomics.add32(self.share_at, amount)
 
     def _swap(self, word: int, count: int) -> bool:
         # The version makes a recount fail if anyone entered while it was summing.

@@ -1,4 +1,4 @@
-# The compiler's atomic operations, on raw addresses. All are sequentially consistent.
+# The compiler's atomic operations, on raw addresses. All but bump32 are sequentially consistent.
 #
 # A compiled module cimports this file under the name `atomics`, so its calls are inlined.
 # The same source, interpreted, finds the wrappers in atomics.py.
@@ -10,9 +10,11 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 cdef extern from * nogil:
     ctypedef unsigned long long pair_t "unsigned __int128"
     const uint64_t ALL_BITS "UINT64_MAX"
+    int RELEASE "__ATOMIC_RELEASE"
     int SEQ_CST "__ATOMIC_SEQ_CST"
     int64_t c_load "__atomic_load_n"(int64_t*, int)
     int32_t c_load32 "__atomic_load_n"(int32_t*, int)
+    void c_store32 "__atomic_store_n"(int32_t*, int32_t, int)
     void c_store "__atomic_store_n"(int64_t*, int64_t, int)
     int64_t c_add "__atomic_add_fetch"(int64_t*, int64_t, int)
     int32_t c_add32 "__atomic_add_fetch"(int32_t*, int32_t, int)
@@ -20,6 +22,7 @@ cdef extern from * nogil:
     bint c_cas2 "__sync_bool_compare_and_swap"(pair_t*, pair_t, pair_t)
 
 cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(object)
     bint PyUnicode_IS_ASCII(object)
     void* PyUnicode_DATA(object)
     char* PyBytes_AS_STRING(object)
@@ -39,6 +42,9 @@ cdef inline int64_t add(int64_t at, int64_t amount) noexcept:
 
 cdef inline void add32(int64_t at, int32_t amount) noexcept:
     c_add32(<int32_t*>at, amount, SEQ_CST)
+
+cdef inline void bump32(int64_t at, int32_t amount) noexcept:
+    c_store32(<int32_t*>at, (<int32_t*>at)[0] + amount, RELEASE)
 
 cdef inline bint cas(int64_t at, int64_t old, int64_t new) noexcept:
     return c_cas(<int64_t*>at, old, new)
@@ -61,6 +67,9 @@ cdef inline int64_t monotonic_ns() noexcept:
     cdef timespec now
     clock_gettime(CLOCK_MONOTONIC, &now)
     return now.tv_sec * 1000000000 + now.tv_nsec
+
+cdef inline Py_ssize_t references(object thing) noexcept:
+    return Py_REFCNT(thing)
 
 cdef inline int64_t ascii_address(object text) noexcept:
     return <int64_t>PyUnicode_DATA(text) if PyUnicode_IS_ASCII(text) else 0

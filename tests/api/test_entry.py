@@ -304,3 +304,17 @@ def test_a_refund_gives_nothing_to_the_next_period(sentinel):
         assert allow("a", "k", count=2)
         late.refund()
     assert not allow("a", "k")
+
+
+def test_an_entry_that_is_kept_is_never_used_again(sentinel):
+    kept = [entry("a", key) for key in "xyz"]
+    assert [each.key for each in kept] == ["x", "y", "z"]
+
+
+def test_nothing_carries_over_from_the_entry_before(sentinel):
+    for options in ({"ignore": OSError}, {"errors": KeyError}, {}):
+        with pytest.raises(OSError), entry("a", **options):
+            raise OSError
+    assert admitted("a", args=[1])
+    assert entry("a").args is None
+    assert sentinel.stats("a").totals.exception == 1

@@ -18,7 +18,7 @@ from greenlet import getcurrent, greenlet
 from shmsentinel.shm import atomics
 
 WIDTHS = {"load": 8, "store": 8, "add": 8, "cas": 8, "raise_to": 8}
-WIDTHS |= {"load32": 4, "add32": 4, "cas2": 16}
+WIDTHS |= {"load32": 4, "add32": 4, "bump32": 4, "cas2": 16}
 REAL = {name: getattr(atomics, name) for name in WIDTHS}
 
 
@@ -36,7 +36,7 @@ def effect(name, old, operands):
             return old[0], old
         case "store":
             return None, operands
-        case "add" | "add32":
+        case "add" | "add32" | "bump32":
             return old[0] + operands[0], (old[0] + operands[0],)
         case "raise_to":
             return None, (max(old[0], operands[0]),)
