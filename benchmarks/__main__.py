@@ -34,7 +34,7 @@ def cells(row: Row) -> list[str]:
     def bound(value: float | None) -> str:
         if value is None or not row.peer_name:
             return figure(value)
-        return f"1/{1 / value:,.0f}" if 0 < value < 0.1 else f"{value:.2f}x"
+        return f"1/{1 / value:,.0f}" if 0 < value < 0.1 else f"{value:.3f}x"
 
     signs = (("<=", row.at_most), (">=", row.at_least))
     target = " ".join(f"{sign} {bound(value)}" for sign, value in signs if value is not None)

@@ -35,24 +35,27 @@ ROUNDS = 4
 
 
 def rows() -> Iterator[Row]:
-    for name, (app, worker) in APPS.items():
+    for name in APPS:
         for patterns in (5, 1000):
-            title = f"{name} under gunicorn, {patterns:,} patterns"
-            if not shutil.which("wrk"):
-                yield Row(title, None, "req/s", note="(no wrk)")
-                continue
-            pairs = [pair for _ in range(SERVER_PAIRS) for pair in _pairs(app, worker, patterns)]
-            bare = statistics.median(without for _, without in pairs)
-            share = statistics.median(ours / without for ours, without in pairs)
-            yield Row(title, share * bare, "req/s", "the same, bare", bare, at_least=0.97)
+            yield _row(f"{name} under gunicorn, {patterns:,} patterns", name, patterns, "")
+    yield _row("  Flask, 5 patterns, no quota headers", "Flask", 5, "rate_limit_headers = false\n")
 
 
-def _pairs(app: str, worker: str, patterns: int) -> list[tuple[float, float]]:
-    toml = "".join(
+def _row(title: str, name: str, patterns: int, settings: str) -> Row:
+    if not shutil.which("wrk"):
+        return Row(title, None, "req/s", note="(no wrk)")
+    toml = settings + "".join(
         f"[[limit]]\nresource = '{rule.resource}'\nrate = '{rule.rate}'\n"
         + (f"per = '{rule.per}'\n" if rule.per else "")
         for rule in rules(patterns)
     )
+    pairs = [pair for _ in range(SERVER_PAIRS) for pair in _pairs(*APPS[name], toml)]
+    bare = statistics.median(without for _, without in pairs)
+    share = statistics.median(ours / without for ours, without in pairs)
+    return Row(title, share * bare, "req/s", "the same, bare", bare, at_least=0.97)
+
+
+def _pairs(app: str, worker: str, toml: str) -> list[tuple[float, float]]:
     with contextlib.ExitStack() as stack:
         servers = []
         for guarded in (True, False):
@@ -62,7 +65,8 @@ def _pairs(app: str, worker: str, patterns: int) -> list[tuple[float, float]]:
             servers.append(
                 site.gunicorn("-k", worker, app=source, workers=1, hook=guarded, wait=False)
             )
-            assert ("RateLimit" in servers[-1].get("/search").headers) == guarded
+            assert servers[-1].get("/search").status == 200
+            assert bool(site.objects()) == guarded
             # The worker has one core and wrk another, so the worker alone sets the rate.
             for process in psutil.Process(servers[-1].process.pid).children():
                 process.cpu_affinity([max(os.sched_getaffinity(0))])

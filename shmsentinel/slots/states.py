@@ -18,7 +18,6 @@ Scope = tuple[object, ...]  # empty for the rule's own state
 
 BORN = layout.offset(layout.CELL, "born")
 BLOCKED = layout.offset(layout.CELL, "blocked")
-LOGGED = layout.offset(layout.CELL, "logged")
 
 
 def reserve(region: Region, *rules: Listed) -> None:
