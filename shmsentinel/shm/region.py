@@ -2,6 +2,7 @@
 
 import logging
 import time
+import weakref
 
 from shmsentinel.shm import atomics, layout, objects
 from shmsentinel.shm.clock import Clock
@@ -35,7 +36,10 @@ class Region:
         self._quiet_until = 0.0
 
     def open_semaphore(self, owner: objects.Owner | None = None) -> None:
-        self.guard = ResetGuard(self.segment, objects.open_semaphore(self.segment.name, owner))
+        semaphore = objects.open_semaphore(self.segment.name, owner)
+        # posix_ipc never closes one by itself. The guard keeps the segment, so it outlives all use.
+        weakref.finalize(self.segment, semaphore.close).atexit = False
+        self.guard = ResetGuard(self.segment, semaphore)
 
     def node(self, index: int) -> Node:
         return Node(self.processes, self.guard, index)

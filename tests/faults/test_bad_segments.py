@@ -1,7 +1,9 @@
 """A segment that cannot be used gives one clear message, and never an unlimited route."""
 
 import errno
+import gc
 import os
+from pathlib import Path
 
 import posix_ipc
 import pytest
@@ -162,3 +164,15 @@ def test_a_bad_segment_stops_the_server_with_one_message(site, join):
     assert server.log.count("has another layout") == 1
     assert "Traceback" not in server.log
     path_of(site).unlink()
+
+
+def test_moving_to_a_new_segment_leaves_nothing_mapped(site, join):
+    worker = join()
+    mapped = []
+    for _ in range(6):
+        objects.unlink(site.name)
+        worker.engine.upkeep()
+        assert admitted(worker) == 50
+        gc.collect()
+        mapped.append(Path("/proc/self/maps").read_text().count("/dev/shm/"))
+    assert mapped[-1] <= mapped[1]
