@@ -17,9 +17,9 @@ cdef class Entry(Call):
     cdef Generation generation
     cdef Chain chain
     cdef readonly str resource
-    cdef object errors, ignore
-    cdef int64_t state, outer_node
-    cdef bint inbound, traced
+    cdef object errors, ignore, mark
+    cdef int64_t state
+    cdef bint inbound
 
     cdef int prepare(self, Engine engine, str resource, int64_t count) except -1
     cdef void aim(self, str resource, object key, int64_t count) noexcept

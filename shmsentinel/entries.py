@@ -22,8 +22,18 @@ OPEN = 1
 CLOSED = 2
 INTERPRETED = hasattr(Call(), "__dict__")
 
-# The call tree's node of the enclosing entry. Only a chain's first few calls read or set it.
-enclosing: ContextVar[int] = ContextVar("shmsentinel.enclosing", default=-1)
+
+class Mark:
+    """An open call, for the call tree. Calls may end in any order, so an ended one says so."""
+
+    def __init__(self, segment_id: int, node: int, outer: "Mark | None") -> None:
+        self.segment_id = segment_id  # 0 once the call has ended
+        self.node = node
+        self.outer = outer
+
+
+# Only a chain's first few calls read or set it.
+innermost: ContextVar[Mark | None] = ContextVar("shmsentinel.innermost", default=None)
 
 
 class Entry(Call):
@@ -39,8 +49,7 @@ class Entry(Call):
         self.errors: Errors = None
         self.ignore: Types | None = None
         self.state = NEW
-        self.traced = False
-        self.outer_node = 0
+        self.mark: Mark | None = None
 
     def prepare(self, engine: Engine, resource: str, count: int) -> None:
         """Finish an object from `__new__`, which is much cheaper than calling the class."""
@@ -66,7 +75,7 @@ class Entry(Call):
         self.aim(resource, key, count)
         if self.args is not None or self.errors is not None or self.ignore is not None:
             self.args = self.errors = self.ignore = None
-        self.borrowed = self.failed = self.abandoned = self.traced = False
+        self.borrowed = self.failed = self.abandoned = False
         self.state = NEW
         self.exit_ns = 0
 
@@ -119,9 +128,14 @@ class Entry(Call):
     def trace(self, chain: Chain) -> None:
         chain.untraced -= 1
         if chain.tree_node >= 0:
-            self.traced, self.outer_node = True, enclosing.get()
-            self.generation.member.region.set_parent(chain.tree_node, self.outer_node)
-            enclosing.set(chain.tree_node)
+            region = self.generation.member.region
+            segment_id = region.segment.get("secret0")
+            outer = innermost.get()
+            while outer is not None and outer.segment_id != segment_id:
+                outer = outer.outer
+            region.set_parent(chain.tree_node, -1 if outer is None else outer.node)
+            self.mark = Mark(segment_id, chain.tree_node, outer)
+            innermost.set(self.mark)
 
     def enter(self) -> Self:
         """Decide, and sleep if a rule paces the call. Pair it with `exit`."""
@@ -190,6 +204,8 @@ class Entry(Call):
         if self.state != OPEN:
             return
         self.state = CLOSED
+        if self.mark is not None:
+            self.mark.segment_id, self.mark = 0, None
         if self.chain is None or not atomics.load(self.generation.own_at):
             return
         self.exit_ns = self.generation.clock.now_ns()
@@ -199,8 +215,6 @@ class Entry(Call):
                     self.judge(error)
             finally:
                 self.leave(self.chain)
-            if self.traced:
-                enclosing.set(self.outer_node)
         except Exception as fault:
             self.generation.report_fault(fault)
 

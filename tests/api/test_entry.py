@@ -9,6 +9,7 @@ import pytest
 
 import shmsentinel
 from shmsentinel import BlockedError, Breaker, Limit, allow, entry, guard
+from shmsentinel.report import Reader
 from shmsentinel.shm import atomics
 from shmsentinel.shm.hashing import siphash
 from tests.forks import FORK, admitted
@@ -318,3 +319,14 @@ def test_nothing_carries_over_from_the_entry_before(sentinel):
     assert admitted("a", args=[1])
     assert entry("a").args is None
     assert sentinel.stats("a").totals.exception == 1
+
+
+def test_entries_that_exit_out_of_order_leave_no_false_parent(sentinel):
+    first, second = entry("first").enter(), entry("second").enter()
+    first.exit()
+    second.exit()
+    assert admitted("later")
+    reader = Reader(sentinel.region)
+    parents = dict(zip(reader.names, reader.labels["parent"].tolist(), strict=True))
+    assert parents["second"] == reader.names.index("first") + 2
+    assert parents["later"] == parents["first"] == 1

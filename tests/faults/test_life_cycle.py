@@ -31,6 +31,7 @@ def kill_every_server_process(site, server):
 
 def kill_the_master_and_stop(site, server):
     kill(site.master_pid())
+    eventually(lambda: not site.segment().has_master)  # its last thread may still be dying
     server.stop()
 
 
@@ -48,7 +49,8 @@ def test_nothing_is_left_after_the_server_has_gone(tmp_path):
             end(site, server)
             eventually(lambda server=server: not is_listening(server.port))
         for site in sites:
-            eventually(lambda site=site: not site.objects() and not masters(site))
+            eventually(lambda site=site: not site.objects())
+            eventually(lambda site=site: not masters(site))
 
 
 def busy_workers(site):
