@@ -7,3 +7,7 @@ class ConfigError(ValueError):
 
 class SegmentError(RuntimeError):
     """The shared segment cannot be used. The message names the cause and the fix."""
+
+
+class ForeignSegmentError(SegmentError):
+    """The segment belongs to another user."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import posix_ipc
 
-from shmsentinel.errors import SegmentError
+from shmsentinel.errors import ForeignSegmentError, SegmentError
 from shmsentinel.shm.layout import VERSION
 
 DIRECTORY = Path("/dev/shm")
@@ -87,7 +87,7 @@ def no_room(what: str) -> SegmentError:
 def _foreign(path: Path) -> SegmentError:
     if not path.exists():
         return SegmentError(f"cannot create {path}: permission denied")
-    return SegmentError(
+    return ForeignSegmentError(
         f"{path} belongs to another user (uid {path.stat().st_uid}; this is uid {os.geteuid()}). "
         "Choose another `name`, or run as that user. Under gunicorn --user, add "
         "`from gunicorn_hooks import post_fork` to gunicorn.conf.py."

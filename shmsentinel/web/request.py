@@ -10,7 +10,7 @@ from shmsentinel.contexts import CONTEXTS as SHARED_CONTEXTS
 from shmsentinel.contexts import Context
 from shmsentinel.engine import Generation
 from shmsentinel.entries import Entry
-from shmsentinel.errors import SegmentError
+from shmsentinel.errors import ForeignSegmentError
 from shmsentinel.slots.chain import Chain
 from shmsentinel.slots.statistic import Tally
 from shmsentinel.web import refusals
@@ -31,7 +31,7 @@ class Gate:
         self.known: Routes | None = None
         try:
             sentinel.engine.current()  # so that a wrong configuration stops start-up
-        except SegmentError:
+        except ForeignSegmentError:
             # An arbiter that preloads as root meets its own user's segment; workers try again.
             if os.geteuid():
                 raise

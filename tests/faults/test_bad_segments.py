@@ -176,3 +176,12 @@ def test_moving_to_a_new_segment_leaves_nothing_mapped(site, join):
         gc.collect()
         mapped.append(Path("/proc/self/maps").read_text().count("/dev/shm/"))
     assert mapped[-1] <= mapped[1]
+
+
+def test_a_bad_segment_stops_the_middleware_without_the_hook(site, join):
+    _user = join()
+    DAMAGE["another layout"](path_of(site))
+    server = site.gunicorn(workers=1, hook=False, wait=False)
+    assert server.process.wait(30) == 3
+    assert "has another layout" in server.log
+    path_of(site).unlink()
